@@ -1,0 +1,7 @@
+"""`python -m fcm_jax` is the `fcm` command."""
+
+import sys
+
+from fcm_jax.cli.main import main
+
+sys.exit(main())

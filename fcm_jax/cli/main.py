@@ -1,0 +1,54 @@
+"""`fcm COMMAND`: finds the command, and turns what users can mend into a short message."""
+
+import importlib
+import logging
+import sys
+from collections.abc import Sequence
+
+from fcm_jax.errors import InputError
+
+# Each is a module here with `main(argv) -> int`, imported only when it runs.
+COMMANDS = {
+    "predict": "write a material map for light fields or photographs",
+    "inspect": "show how a light field or a data folder is read",
+    "train": "train a patch classifier or a dense model",
+    "eval": "score a trained model and write a report",
+    "probe": "fit linear SVMs on pretrained features",
+    "synth": "render labelled synthetic light fields",
+    "ablate": "compare view counts, depths and models over several seeds",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Runs one command and returns its exit status."""
+    command, *rest = (sys.argv[1:] if argv is None else argv) or ["--help"]
+    if command in ("-h", "--help"):
+        print(_usage())
+        return 0
+    if command not in COMMANDS:
+        print(f"fcm: there is no command {command!r}.\n\n{_usage()}", file=sys.stderr)
+        return 2
+    _print_notes()
+    try:
+        return importlib.import_module(f"fcm_jax.cli.{command}").main(rest)
+    except (InputError, OSError) as error:
+        print(f"fcm {command}: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+
+
+def _usage() -> str:
+    commands = "\n".join(f"  {name:9}{summary}" for name, summary in COMMANDS.items())
+    return (
+        "usage: fcm COMMAND [OPTIONS]\n\nTells what things are made of, from a light field.\n\n"
+        f"{commands}\n\n`fcm COMMAND --help` lists a command's options."
+    )
+
+
+def _print_notes() -> None:
+    """The library logs what users should know; on the command line that is the output."""
+    logger = logging.getLogger("fcm_jax")
+    logger.handlers = [logging.StreamHandler(sys.stdout)]
+    logger.setLevel(logging.INFO)
+    logger.propagate = False

@@ -1,0 +1,1 @@
+"""Scene folders, splits, patches and the TFDS builder."""

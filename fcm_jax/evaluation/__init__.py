@@ -1,0 +1,1 @@
+"""From a stored model and a split to scores and a report."""

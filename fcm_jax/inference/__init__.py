@@ -1,0 +1,1 @@
+"""From a stored model and a light field to a material map."""

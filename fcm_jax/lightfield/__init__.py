@@ -1,0 +1,1 @@
+"""Files to one array, the geometry of views, and label maps."""

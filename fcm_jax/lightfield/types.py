@@ -1,0 +1,36 @@
+"""The data model that every part shares."""
+
+import dataclasses
+from typing import Literal, TypeAlias
+
+import numpy as np
+from jaxtyping import UInt8
+
+LightField: TypeAlias = UInt8[np.ndarray, "U V H W 3"]
+"""View row, view column, y, x, RGB. A photograph has U = V = 1."""
+
+Views: TypeAlias = UInt8[np.ndarray, "views H W 3"]
+"""The views that a model reads, in the order of `geometry.view_positions`."""
+
+Picture: TypeAlias = UInt8[np.ndarray, "H W 3"]
+
+LabelMap: TypeAlias = UInt8[np.ndarray, "H W"]
+"""`OTHER`, 1..K for the classes in alphabetical order, or `IGNORE`."""
+
+OTHER = 0
+IGNORE = 255
+OTHER_NAME = "other"
+
+Layout: TypeAlias = Literal["lenslet", "mosaic", "views", "array", "photo"]
+
+
+@dataclasses.dataclass(frozen=True)
+class ReadOptions:
+    """How light-field files are read. All of it is worked out from the files when left unset."""
+
+    layout: Layout | None = None
+    """How the views are stored."""
+    grid: str | None = None
+    """Views as ROWSxCOLUMNS, such as 14x14, or one number for a square grid."""
+    view_axes: str | None = None
+    """Corrects swapped or flipped view axes; `fcm inspect` prints the value to give."""

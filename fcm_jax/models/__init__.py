@@ -1,0 +1,1 @@
+"""Pure Flax modules. Nothing here reads a file."""

@@ -1,0 +1,1 @@
+"""Metrics as sums and counts, figures and HTML reports."""

@@ -1,0 +1,1 @@
+"""What is stored: configs, checkpoints, saved classifiers and their format versions."""

@@ -1,0 +1,30 @@
+import logging
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_folders(tmp_path_factory):
+    """No test reads or fills the caches and built datasets of whoever runs it."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FCM_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("TFDS_DATA_DIR", str(tmp_path_factory.mktemp("tfds")))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def plain_logging():
+    """Undoes the command line's handler, which holds one test's captured output."""
+    yield
+    logger = logging.getLogger("fcm_jax")
+    logger.handlers, logger.propagate = [], True
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = os.environ.get("FCM_REAL_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("FCM_REAL_DATA does not name a folder of real data")
+    return Path(folder)
