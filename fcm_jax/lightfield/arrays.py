@@ -1,0 +1,225 @@
+"""Light fields kept as arrays: NumPy, HDF5, and MATLAB v5 and v7.3."""
+
+import contextlib
+import dataclasses
+import math
+import zlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+import scipy.io
+
+from fcm_jax.errors import InputError
+from fcm_jax.lightfield.options import Grid
+from fcm_jax.lightfield.samples import (
+    check_size,
+    colour_channels,
+    describe_samples,
+    to_rgb8,
+    white_level,
+)
+from fcm_jax.lightfield.types import LightField
+
+ARRAY_SUFFIXES = frozenset({".npy", ".mat", ".h5", ".hdf5"})
+
+# u, v: view row and column; n: views in a list; y, x: pixels; c: channel. Likeliest first.
+_AXIS_ORDERS = {
+    5: ("uvyxc", "yxuvc", "uvcyx", "cuvyx", "yxcuv", "cyxuv"),
+    4: ("nyxc", "ncyx", "uvyx", "yxuv", "yxcn"),
+    3: ("yxc", "cyx", "nyx"),
+    2: ("yx",),
+}
+_KNOWN_NAMES = ("lf", "lightfield", "light_field", "hr_sai_y")
+_MATLAB_NUMBERS = ("double", "single", "int", "uint")
+_BLOCK_BYTES = 1 << 26
+
+
+@dataclasses.dataclass(frozen=True)
+class StoredArray:
+    """An array's content. One with no view axes is a single picture, whatever that shows."""
+
+    light_field: LightField
+    has_views: bool
+    samples: str
+    note: str
+
+
+@dataclasses.dataclass(frozen=True)
+class _Variable:
+    """An array that may still be on disk. MATLAB's HDF5 files list its axes backwards."""
+
+    name: str
+    data: Any
+    backwards: bool = False
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.data.shape[:: -1 if self.backwards else 1]
+
+
+def read_array(path: Path, grid: Grid | None) -> StoredArray:
+    """Reads the light field in an array file, whatever the order of its axes."""
+    try:
+        with _open_variable(path) as variable:
+            return _convert(variable, path, grid)
+    except (InputError, PermissionError):
+        raise
+    except (OSError, ValueError, EOFError, LookupError, TypeError, RuntimeError, zlib.error,
+            scipy.io.matlab.MatReadError) as error:  # fmt: skip
+        raise InputError(
+            f"{path}: it is truncated, damaged or not an array of numbers ({error}). "
+            "Copy or export it again."
+        ) from error
+
+
+@contextlib.contextmanager
+def _open_variable(path: Path) -> Iterator[_Variable]:
+    if path.suffix.lower() == ".npy":
+        yield _Variable("array", _map_npy(path))
+    elif path.suffix.lower() == ".mat" and not h5py.is_hdf5(path):
+        yield _load_matlab5(path)
+    else:
+        with h5py.File(path, "r") as file:
+            yield _find_dataset(file, path)
+
+
+def _map_npy(path: Path) -> np.ndarray:
+    with path.open("rb") as file:
+        first = np.lib.format.read_magic(file) == (1, 0)
+        read = np.lib.format.read_array_header_1_0 if first else np.lib.format.read_array_header_2_0
+        shape, _, _ = read(file)
+    _check_shape(path, shape)
+    return np.lib.format.open_memmap(path, mode="r")
+
+
+def _load_matlab5(path: Path) -> _Variable:
+    with path.open("rb") as file:
+        listed = scipy.io.whosmat(file)
+        shapes = {name: shape for name, shape, kind in listed if kind.startswith(_MATLAB_NUMBERS)}
+        name = _choose(shapes, path)
+        _check_shape(path, shapes[name])
+        return _Variable(name, scipy.io.loadmat(file, variable_names=[name])[name])
+
+
+def _find_dataset(file: h5py.File, path: Path) -> _Variable:
+    shapes = {}
+
+    def visit(name: str, node: Any) -> None:
+        # Samples kept in other files are not followed: a scene is the file that was named.
+        is_own = isinstance(node, h5py.Dataset) and not (node.external or node.is_virtual)
+        if is_own and node.shape and node.dtype.kind in "uif" and not name.startswith("#"):
+            shapes[name] = node.shape
+
+    file.visititems(visit)
+    name = _choose(shapes, path)
+    data = file[name]
+    _check_shape(path, data.shape)
+    # `h5write` leaves no mark but the order; BasicLFSR's Python scripts copy that order.
+    backwards = (
+        path.suffix.lower() == ".mat"
+        or "MATLAB_class" in data.attrs
+        or "_SAI_" in name
+        or (data.ndim == 5 and _axis_order(data.shape, None) == "cyxuv")
+    )
+    return _Variable(name, data, backwards)
+
+
+def _choose(shapes: Mapping[str, tuple[int, ...]], path: Path) -> str:
+    """The variable named as light fields are, else the largest."""
+    sizes = {
+        name: math.prod(shape)
+        for name, shape in shapes.items()
+        if len(shape) >= 2 and sorted(shape)[-2] > 1
+    }
+    if not sizes:
+        raise InputError(f"{path}: it holds no array of pixels. Save the light field as `LF`.")
+    named = [name for name in sizes if name.rpartition("/")[2].lower() in _KNOWN_NAMES]
+    names = named or [name for name in sizes if sizes[name] == max(sizes.values())]
+    if len(names) > 1:
+        raise InputError(
+            f"{path}: {names[0]!r} and {names[1]!r} could each be the light field. "
+            "Save one to a file, as `LF`."
+        )
+    return names[0]
+
+
+def _check_shape(path: Path, shape: tuple[int, ...]) -> None:
+    sides = list(shape)
+    channels = [side for side in sides if side <= 4]
+    if channels and len(sides) > 2:
+        sides.remove(max(channels))
+    check_size(path, *sides, min(shape, default=0) > 0)
+
+
+def _axis_order(shape: tuple[int, ...], grid: Grid | None) -> str | None:
+    """The likeliest order in which channels are few and views are fewer than pixels."""
+
+    def doubts(order: str) -> tuple[bool, ...]:
+        size = dict(zip(order, shape, strict=True))
+        views = (size.get("u", 1), size.get("v", 1))
+        if "n" in size:
+            views = grid or (math.isqrt(size["n"]),) * 2
+        return (
+            max(views) > min(size["y"], size["x"]) or min(size["y"], size["x"]) <= 4,
+            math.prod(views) != size.get("n", math.prod(views)) and order != "nyxc",
+            "u" in size and grid not in (None, views),
+            size.get("c") == 2,
+        )
+
+    orders = _AXIS_ORDERS.get(len(shape), ())
+    possible = [order for order in orders if "c" not in order or shape[order.index("c")] <= 4]
+    return min(possible, key=doubts, default=None)
+
+
+def _convert(variable: _Variable, path: Path, grid: Grid | None) -> StoredArray:
+    shape, dtype = variable.shape, variable.data.dtype
+    order = _axis_order(shape, grid)
+    if order is None or dtype.kind not in "uif":
+        raise InputError(
+            f"{path}: an array of {dtype} with shape {shape} is no light field. "
+            "Save numbers as (view row, view column, y, x, channel)."
+        )
+    size = dict(zip(order, shape, strict=True))
+    views = _grid_of(size, path, grid)
+    stored_order = order[::-1] if variable.backwards else order
+    white = max(white_level(block, path) for _, block in _blocks(variable.data, stored_order))
+    light_field = np.empty((*views, size["y"], size["x"], 3), np.uint8)
+    target = light_field.reshape(1, -1, *light_field.shape[2:]) if "n" in order else light_field
+    for where, block in _blocks(variable.data, stored_order):
+        for view in np.ndindex(block.shape[:2]):
+            target[where][view] = to_rgb8(block[view], white)
+    note = f"{variable.name} has shape {shape}, read as ({', '.join(order)})"
+    return StoredArray(light_field, order[0] in "un" or len(order) > 3,
+                       describe_samples(dtype, white), note)  # fmt: skip
+
+
+def _grid_of(size: Mapping[str, int], path: Path, grid: Grid | None) -> Grid:
+    if "u" in size:
+        return size["u"], size["v"]
+    count = size.get("n", 1)
+    rows, columns = grid if grid and "n" in size else (math.isqrt(count),) * 2
+    if rows * columns != count:
+        raise InputError(
+            f"{path}: it lists {count} views, which do not fill a {rows}x{columns} grid. "
+            "Give their grid as --grid ROWSxCOLUMNS."
+        )
+    return rows, columns
+
+
+def _blocks(data: Any, order: str) -> Iterator[tuple[tuple[slice, ...], np.ndarray]]:
+    """Pieces in the order (u, v, y, x, colour), each with its place in the light field."""
+    order = order.replace("n", "v")
+    axis = 1 if order[0] == "c" else 0
+    step = max(1, _BLOCK_BYTES * data.shape[axis] // (data.size * data.dtype.itemsize))
+    if chunks := getattr(data, "chunks", None):  # a compressed chunk is unpacked whole
+        step = math.ceil(step / chunks[axis]) * chunks[axis]
+    absent = "".join(name for name in "uvyxc" if name not in order)
+    for start in range(0, data.shape[axis], step):
+        part = slice(start, start + step)
+        block = np.asarray(data[(slice(None),) * axis + (part,)])
+        block = block.reshape(block.shape + (1,) * len(absent))
+        block = colour_channels(block.transpose([(order + absent).index(name) for name in "uvyxc"]))
+        yield tuple(part if name == order[axis] else slice(None) for name in "uvyx"), block

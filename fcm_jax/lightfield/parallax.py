@@ -1,0 +1,137 @@
+"""How far the picture moves from view to view, and whether it moves the way it should."""
+
+import dataclasses
+from typing import TypeAlias
+
+import cv2
+import numpy as np
+from jaxtyping import Float, UInt8
+
+from fcm_jax.lightfield.options import combine_view_axes
+from fcm_jax.lightfield.samples import to_grey
+from fcm_jax.lightfield.types import LightField
+
+__all__ = ["Parallax", "combine_view_axes", "measure_parallax"]
+
+Grey: TypeAlias = UInt8[np.ndarray, "H W"]
+Vectors: TypeAlias = Float[np.ndarray, "points 2"]
+"""x, y in pixels. NaN where a point was lost."""
+
+_POINTS = 160
+_WINDOW = 15
+_LONGEST_SIDE = 800
+_WIDEST_REACH = 3
+_LEAST_SHIFT = 0.15
+"""Pixels, over the whole baseline. A point that moves less says nothing about direction."""
+_LEAST_VOTES = 10
+
+
+@dataclasses.dataclass(frozen=True)
+class Parallax:
+    """Disparity in pixels per view step: positive where the picture moves right and down."""
+
+    low: float
+    high: float
+    view_axes: str | None = None
+    """The `--view-axes` value that mends the light field, where parallax clearly asks for one."""
+
+
+def measure_parallax(light_field: LightField) -> Parallax | None:
+    """Tracks corners along the central row and column of views. None for a photograph.
+
+    The range is the 5th to 95th percentile, and 0 to 0 where nothing can be tracked.
+    """
+    rows, columns, height, width = light_field.shape[:4]
+    if rows == columns == 1:
+        return None
+    shrink = -(-max(height, width) // _LONGEST_SIDE)
+    centre = _grey(light_field[rows // 2, columns // 2], shrink)
+    points = _corners(centre)
+    if not len(points):
+        return Parallax(0.0, 0.0)
+    across, across_span = _motion(light_field[rows // 2], centre, points, shrink)
+    down, down_span = _motion(light_field[:, columns // 2], centre, points, shrink)
+    view_axes = None
+    if min(rows, columns) > 1:
+        view_axes = _needed_axes(across, down, _LEAST_SHIFT / min(across_span, down_span))
+    swapped = "swap" in (view_axes or "")
+    along_x, along_y = (down[:, 0], across[:, 1]) if swapped else (across[:, 0], down[:, 1])
+    disparity = shrink * (along_x if columns > 1 else along_y)
+    disparity = disparity[np.isfinite(disparity)]
+    low, high = np.percentile(disparity, [5, 95]) if len(disparity) else (0, 0)
+    return Parallax(float(low), float(high), view_axes)
+
+
+def _grey(view: np.ndarray, shrink: int) -> Grey:
+    grey = to_grey(view)
+    size = (max(1, grey.shape[1] // shrink), max(1, grey.shape[0] // shrink))
+    return cv2.resize(grey, size, interpolation=cv2.INTER_AREA)
+
+
+def _corners(centre: Grey) -> Vectors:
+    """Points all over the picture, where a shift along either axis shows."""
+    margin = _WINDOW // 3
+    inside = np.zeros_like(centre)
+    inside[margin:-margin, margin:-margin] = 1
+    spacing = max(3.0, 0.6 * (centre.size / _POINTS) ** 0.5)
+    smooth = cv2.GaussianBlur(centre, (0, 0), 1)
+    corners = cv2.goodFeaturesToTrack(smooth, _POINTS, 0.003, spacing, mask=inside, blockSize=7)
+    return np.empty((0, 2), np.float32) if corners is None else corners.reshape(-1, 2)
+
+
+def _motion(line: np.ndarray, centre: Grey, points: Vectors, shrink: int) -> tuple[Vectors, int]:
+    """Each point's shift per step along a line of views, and the steps it was measured over."""
+    middle = len(line) // 2
+    if len(line) == 1:
+        return np.full_like(points, np.nan), 1
+
+    def track(steps: int, guess: Vectors | None = None) -> Vectors:
+        view = _grey(line[middle + steps], shrink)
+        return _track(centre, view, points, None if guess is None else guess * steps) / steps
+
+    first = track(-1)
+    if len(line) == 2:
+        return first, 1
+    # Outer views are often dark, and views that were not stored are black.
+    brightness = line[:, ::8, ::8].mean(axis=(1, 2, 3))
+    reach = min(_WIDEST_REACH, len(line) - 1 - middle)
+    while reach > 1 and brightness[[middle - reach, middle + reach]].min() < brightness[middle] / 2:
+        reach -= 1
+    if np.nanmedian(np.append(np.hypot(*first.T), 0)) > 2:
+        reach = 1
+    guess = np.nan_to_num(first)
+    back, forth = track(-reach, guess), track(reach, guess)
+    motion = (back + forth) / 2
+    # A point of the scene moves in a straight line; noise does not.
+    steady = np.hypot(*(back - forth).T) < 0.5 * np.hypot(*motion.T) + 0.1 / reach
+    return np.where(steady[:, None], motion, np.nan), 2 * reach
+
+
+def _track(centre: Grey, view: Grey, points: Vectors, guess: Vectors | None) -> Vectors:
+    # Vignetting would read as motion along the brightness gradient.
+    view = cv2.convertScaleAbs(view, alpha=(cv2.mean(centre)[0] + 1) / (cv2.mean(view)[0] + 1))
+    start = points + (0 if guess is None else guess)
+    ends, found, error = cv2.calcOpticalFlowPyrLK(
+        centre,
+        view,
+        points,
+        start.astype(np.float32),
+        winSize=(_WINDOW, _WINDOW),
+        maxLevel=4 if guess is None else 0,
+        flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
+    )
+    return np.where(found.astype(bool), ends - points, np.nan)
+
+
+def _needed_axes(across: Vectors, down: Vectors, least: float) -> str | None:
+    """The correction that nearly every moving point asks for, if there is one."""
+    motion = np.hstack([across, down])
+    size = np.linalg.norm(motion, axis=1)
+    moving = size > least * 2**0.5
+    directions = motion[moving] / size[moving, None]
+    expected = {"flip-rows": (1, 0, 0, -1), "swap": (0, 1, 1, 0), "swap,flip-rows": (0, -1, 1, 0)}
+    for view_axes, direction in expected.items():
+        votes = np.sum(np.abs(directions @ direction) / 2**0.5 > 0.85)
+        if votes >= max(_LEAST_VOTES, 0.75 * len(directions), 0.15 * len(motion)):
+            return view_axes
+    return None
