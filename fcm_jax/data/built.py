@@ -1,0 +1,182 @@
+"""Finds and reads a built `lf_material`. TFDS is imported only for scenes not in the cache.
+
+A build's `metadata.json` lists its records with digests of their content. Every later release
+must keep reading the versions in `VERSIONS`.
+"""
+
+import collections
+import functools
+import json
+import os
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import cv2
+import einops
+import numpy as np
+
+from fcm_jax.data import cache
+from fcm_jax.data.decoding import Origin
+from fcm_jax.data.labelling import labels_entry
+from fcm_jax.data.wording import counted
+from fcm_jax.data.workers import in_threads
+from fcm_jax.errors import InputError
+from fcm_jax.lightfield import reading
+from fcm_jax.lightfield.geometry import transform_plane
+from fcm_jax.lightfield.options import parse_view_axes
+from fcm_jax.lightfield.palette import MATERIALS
+from fcm_jax.lightfield.types import LightField
+
+NAME = "lf_material"
+VERSIONS = ("1.0.0",)
+"""Oldest first."""
+SPLIT = "train"
+"""TFDS's name for the only split of a dataset that has no official one."""
+
+GRID = (7, 7)
+SIZE = (376, 541)
+SCENES_PER_CLASS = 100
+
+
+def data_dir() -> Path:
+    """Where TFDS builds by default."""
+    return Path(os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets").expanduser().resolve()
+
+
+def find_build(folder: Path) -> Path | None:
+    """The newest finished build at, in or under a folder.
+
+    TFDS gives a build its version as a name only once it is finished.
+    """
+    for version in reversed(VERSIONS):
+        for build in (folder / NAME / version, folder / version, folder):
+            if build.name == version and (build / "dataset_info.json").is_file():
+                return build
+    return None
+
+
+def require_build() -> Path:
+    """The build in `data_dir`."""
+    if build := find_build(data_dir()):
+        return build
+    raise InputError(
+        f"{NAME} is not built in {data_dir()}. Run `tfds build {NAME}` in the repository, "
+        "or set TFDS_DATA_DIR to where it was built."
+    )
+
+
+def is_whole(scenes: Sequence[tuple[str, tuple[int, int], tuple[int, int], bool]]) -> bool:
+    """Whether (material, grid, size, has a mask) of some scenes are those of the whole dataset."""
+    whole = {(name.casefold(), GRID, SIZE, True): SCENES_PER_CLASS for name in MATERIALS}
+    return collections.Counter(scenes) == whole
+
+
+def describe(scenes: int, whole: bool) -> str:
+    """Names a build so that a partial one is never taken for the whole."""
+    if whole:
+        return f"{NAME} (Wang et al. 2016), whole: {counted(scenes, 'scene')}"
+    total = SCENES_PER_CLASS * len(MATERIALS)
+    return f"{NAME}, a PARTIAL build: {counted(scenes, 'scene')} (the whole has {total:,}, masked)"
+
+
+def fingerprint(classes: Sequence[str], scenes: Sequence[tuple[str, str, str, str | None]]) -> str:
+    """Of the classes, and each scene's name, material, content digest and label digest."""
+    return cache.digest(classes, scenes)
+
+
+def encode_png(pixels: np.ndarray) -> bytes:
+    """An RGB or a grey picture, as a record stores it."""
+    return cv2.imencode(".png", pixels[..., ::-1] if pixels.ndim == 3 else pixels)[1].tobytes()
+
+
+def to_lenslet(light_field: LightField) -> np.ndarray:
+    """The picture in which view (r, c) is `picture[r::rows, c::columns]`."""
+    return einops.rearrange(light_field, "u v h w c -> (h u) (w v) c")
+
+
+class Build:
+    """A finished build."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._lock = threading.Lock()
+        try:
+            metadata = json.loads((folder / "metadata.json").read_text(encoding="utf-8"))
+            self.classes: tuple[str, ...] = tuple(metadata["classes"])
+            self.scenes: list[dict[str, Any]] = metadata["scenes"]
+            self.source_digest: str = metadata["source_digest"]
+            listed = [(s["name"], s["material"], s["content"], s["labels"]) for s in self.scenes]
+            intact = fingerprint(self.classes, listed) == metadata["fingerprint"]
+        except (OSError, ValueError, KeyError, TypeError):
+            intact = False
+        if not intact:
+            raise self._damaged("metadata.json")
+
+    def origins(self, view_axes: str | None) -> list[Origin]:
+        """Its scenes, with their view axes corrected."""
+        symmetry = parse_view_axes(view_axes)
+        return [
+            Origin(
+                name=scene["name"],
+                material=scene["material"],
+                place=f"{scene['name']} in {NAME}",
+                key=functools.partial(
+                    cache.digest, "record", reading.READER_VERSION, scene["content"], symmetry
+                ),
+                read=functools.partial(self._read, index, symmetry),
+            )
+            for index, scene in enumerate(self.scenes)
+        ]
+
+    def cache_labels(self, store: cache.Cache) -> list[str | None]:
+        """Puts the label maps into the cache. Returns their digests; None for a scene with none."""
+
+        def cached(index: int) -> str | None:
+            digest = self.scenes[index]["labels"]
+            if digest and not store.holds(labels_entry(digest)):
+                labels = self._picture(index, "labels", cv2.IMREAD_GRAYSCALE)
+                self._verify(index, labels, digest)
+                store.put(labels_entry(digest), labels)
+            return digest
+
+        return list(in_threads(cached, range(len(self.scenes)), "Reading masks"))
+
+    def _read(self, index: int, symmetry: int) -> reading.Reading:
+        rows, columns = self.scenes[index]["grid"]
+        lenslet = self._picture(index, "lenslet", cv2.IMREAD_COLOR)[..., ::-1]
+        views = einops.rearrange(lenslet, "(h u) (w v) c -> u v h w c", u=rows, v=columns)
+        views = np.ascontiguousarray(views)
+        self._verify(index, views, self.scenes[index]["content"])
+        return reading.Reading(transform_plane(views, symmetry), "lenslet", "8-bit")
+
+    def _picture(self, index: int, feature: str, flags: int) -> np.ndarray:
+        try:
+            with self._lock:
+                encoded = self._records[index][feature]
+        # ArrayRecord and TFDS report a missing or damaged shard in all these ways.
+        except (OSError, RuntimeError, ValueError, IndexError) as error:
+            raise self._damaged(self.scenes[index]["name"]) from error
+        picture = cv2.imdecode(np.frombuffer(encoded, np.uint8), flags)
+        if picture is None:
+            raise self._damaged(self.scenes[index]["name"])
+        return picture
+
+    def _verify(self, index: int, pixels: np.ndarray, digest: str) -> None:
+        if cache.digest(pixels) != digest:
+            raise self._damaged(self.scenes[index]["name"])
+
+    @functools.cached_property
+    def _records(self) -> Any:
+        import tensorflow_datasets as tfds
+
+        undecoded = tfds.decode.DeserializeMethod.DESERIALIZE_NO_DECODE
+        builder = tfds.builder_from_directory(self.folder)
+        return builder.as_data_source(SPLIT, deserialize_method=undecoded)
+
+    def _damaged(self, what: str) -> InputError:
+        return InputError(
+            f"{self.folder}: the build is damaged ({what} cannot be read). "
+            f"Delete this folder and run `tfds build {NAME}` again."
+        )

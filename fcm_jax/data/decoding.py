@@ -1,0 +1,173 @@
+"""Decodes scenes into the cache, and decides how many of their views are read."""
+
+import collections
+import dataclasses
+import logging
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from fcm_jax.data import cache
+from fcm_jax.data.folders import SceneEntry
+from fcm_jax.data.wording import counted, some
+from fcm_jax.data.workers import in_threads
+from fcm_jax.errors import InputError
+from fcm_jax.lightfield import reading
+from fcm_jax.lightfield.geometry import central_view, most_views, select_views, view_positions
+from fcm_jax.lightfield.parallax import combine_view_axes, measure_parallax
+from fcm_jax.lightfield.types import Layout, ReadOptions
+
+log = logging.getLogger(__name__)
+
+DEFAULT_VIEWS = 7
+_ODD_PARALLAX_SHARE = 0.05  # Refraction and mirrors bend the parallax of a few true scenes.
+
+
+@dataclasses.dataclass(frozen=True)
+class Facts:
+    """What decoding a scene showed."""
+
+    digest: str
+    """Of the central view."""
+    content: str
+    """A digest of every view."""
+    size: tuple[int, int]
+    grid: tuple[int, int]
+    layout: Layout
+    samples: str
+    disparity: tuple[float, float] | None
+    needed_axes: str | None
+
+    @classmethod
+    def of(cls, decoded: reading.Reading) -> "Facts":
+        """Measures a decoded scene."""
+        rows, columns, height, width = decoded.light_field.shape[:4]
+        parallax = measure_parallax(decoded.light_field)
+        return cls(
+            digest=cache.digest(central_view(decoded.light_field)),
+            content=cache.digest(decoded.light_field),
+            size=(height, width),
+            grid=(rows, columns),
+            layout=decoded.layout,
+            samples=decoded.samples,
+            disparity=(parallax.low, parallax.high) if parallax else None,
+            needed_axes=parallax.view_axes if parallax else None,
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class Origin:
+    """A scene that can be decoded: a file, a folder of views or a record."""
+
+    name: str
+    material: str
+    place: str
+    """How a message names it."""
+    key: Callable[[], str]
+    """A digest of all that decoding depends on."""
+    read: Callable[[], reading.Reading]
+
+
+def origin_of(entry: SceneEntry, options: ReadOptions) -> Origin:
+    """A scene in a scene folder."""
+
+    def key() -> str:
+        files = reading.scene_files(entry.path)
+        # A view's name gives its place in the grid, and a suffix chooses the decoder.
+        names = [file.suffix.lower() if file == entry.path else file.name for file in files]
+        settings = (reading.READER_VERSION, dataclasses.astuple(options))
+        return cache.digest("scene", settings, names, cache.digest_files(files))
+
+    def read() -> reading.Reading:
+        return reading.read(entry.path, options)
+
+    return Origin(entry.name, entry.material, str(entry.path), key, read)
+
+
+def views_entry(content: str, views: int, whole_grid: bool) -> str:
+    """Where a scene's views lie in the cache."""
+    return f"{content}-{views}-{len(view_positions(views, whole_grid))}.views"
+
+
+def survey(origin: Origin, store: cache.Cache, views: int = 0, whole_grid: bool = False) -> Facts:
+    """A scene's facts. Also caches up to `views` per side, as far as the scene has them."""
+
+    def entry(facts: Facts) -> str:
+        return views_entry(facts.content, min(views, most_views(facts.grid)), whole_grid)
+
+    key = origin.key()
+    if stored := store.get_json(f"{key}.json"):
+        facts = Facts(*map(tupled, stored))
+        if not views or store.holds(entry(facts)):
+            return facts
+    decoded = origin.read()
+    check_unchanged(origin.place, key, origin.key())
+    facts = Facts.of(decoded)
+    if views:
+        side = min(views, most_views(facts.grid))
+        store.put(entry(facts), select_views(decoded.light_field, side, whole_grid))
+    store.put_json(f"{key}.json", dataclasses.astuple(facts))
+    return facts
+
+
+def cache_views(
+    origins: Sequence[Origin], store: cache.Cache, views: int | None, whole_grid: bool
+) -> tuple[list[Facts], int]:
+    """Caches every scene's views. Returns the scenes' facts and the views per side."""
+    wanted = views or DEFAULT_VIEWS
+    surveys = in_threads(lambda o: survey(o, store, wanted, whole_grid), origins, "Reading scenes")
+    found: list[Facts] = []
+    for origin, facts in zip(origins, surveys, strict=True):
+        found.append(facts)
+        rows, columns = facts.grid
+        if views and views > most_views(facts.grid):
+            raise InputError(
+                f"{origin.place}: it has {rows}x{columns} views, and {views}x{views} are needed. "
+                f"Use --views {most_views(facts.grid)} or fewer, or data with more views."
+            )
+        if not views and (facts.grid == (1, 1)) != (found[0].grid == (1, 1)):
+            photo, other = (origin, origins[0]) if facts.grid == (1, 1) else (origins[0], origin)
+            raise InputError(
+                f"{photo.place} is a photograph and {other.place} a light field. Pass --views 1 "
+                "to read only central views, or --layout and --grid if one was misread."
+            )
+    sides = [min(wanted, most_views(facts.grid)) for facts in found]
+    side = min(sides)
+    if larger := [origin for origin, own in zip(origins, sides, strict=True) if own > side]:
+        smallest = origins[sides.index(side)]
+        log.info(f"Reading {side}x{side} views of every scene, as {smallest.name} has no more.")
+        list(in_threads(lambda o: survey(o, store, side, whole_grid), larger, "Reading scenes"))
+    return found, side
+
+
+def check_view_axes(origins: Sequence[Origin], found: Sequence[Facts], given: str | None) -> None:
+    """Refuses scenes whose parallax contradicts the convention, unless they are rare."""
+    odd = {
+        o: facts.needed_axes for o, facts in zip(origins, found, strict=True) if facts.needed_axes
+    }
+    if not odd:
+        return
+    if len(odd) <= _ODD_PARALLAX_SHARE * len(origins):
+        names = some(origin.name for origin in odd)
+        log.info(f"Unusual parallax in {counted(len(odd), 'scene')}, read like the rest: {names}.")
+        return
+    needed, count = collections.Counter(odd.values()).most_common(1)[0]
+    first = next(origin for origin in odd if odd[origin] == needed)
+    remedy = f"Pass --view-axes {combine_view_axes(given, needed)}"
+    if count <= len(origins) / 2:
+        remedy += " if one tool stored them all; else store these like the rest or leave them out"
+    raise InputError(
+        f"{first.place}: its parallax shows swapped or flipped view axes, as in {count} of "
+        f"{counted(len(origins), 'scene')}. {remedy}."
+    )
+
+
+def check_unchanged(place: str | Path, key_before: str, key_after: str) -> None:
+    """What was read while a file changed must not be cached under either content."""
+    if key_before != key_after:
+        raise InputError(f"{place}: it changed while it was being read. Run the command again.")
+
+
+def tupled(value: Any) -> Any:
+    """Undoes JSON's turning of a tuple into a list."""
+    return tuple(value) if isinstance(value, list) else value

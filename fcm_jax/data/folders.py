@@ -1,0 +1,248 @@
+"""Finds the scenes, classes and masks of a scene folder."""
+
+import collections
+import dataclasses
+import logging
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from fcm_jax.data.wording import counted, some
+from fcm_jax.errors import InputError
+from fcm_jax.lightfield import reading
+from fcm_jax.lightfield.masks import MASK_SUFFIXES
+from fcm_jax.lightfield.types import OTHER_NAME
+
+log = logging.getLogger(__name__)
+
+_IMAGE_FOLDER = re.compile(r"images?|imgs?")
+_MASK_WORD = r"(label|mask|gt|ground[ _-]?truth|annotation|seg|segmentation)s?([ _-]?maps?)?"
+_MASK_FOLDER = re.compile(_MASK_WORD)
+_MASK_ENDING = re.compile(rf"[ _.-]{_MASK_WORD}$")
+_MASK_ANYWHERE = re.compile(r"label|mask|truth|annot|seg|(?<![a-z])gt(?![a-z])")
+_SPLIT_FOLDER = re.compile(r"train(ing)?|val(id|idation)?|test(ing)?")
+_SYSTEM_FILES = {"__macosx", "__pycache__", "@eadir", "thumbs.db", "desktop.ini"}
+_CLASSES_FILES = ("classes.csv", "classes.txt")
+_EXPECTED = "Scenes go in <Class>/<scene> or image/<Class>/<scene>."
+
+
+@dataclasses.dataclass(frozen=True)
+class SceneEntry:
+    """A scene that has been found but not read."""
+
+    name: str
+    """`Class/stem`, with the suffix where two files share a stem."""
+    material: str
+    """The class of its folder. Any spelling of "other" becomes `OTHER_NAME`."""
+    path: Path
+    mask: Path | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Listing:
+    """All that a scene folder holds."""
+
+    entries: list[SceneEntry]
+    classes_file: Path | None
+    notes: list[str]
+    """What was left out, and why."""
+
+
+def find_scenes(folder: str | Path) -> list[SceneEntry]:
+    """A folder's scenes, by class and then by name. Logs what it leaves out."""
+    listing = list_folder(Path(folder))
+    for note in listing.notes:
+        log.info(note)
+    return listing.entries
+
+
+def list_folder(folder: Path) -> Listing:
+    """A folder's scenes, its classes file, and notes on the rest."""
+    folder = folder.expanduser().absolute()
+    if not folder.is_dir():
+        cause = "this is a file, not a folder" if folder.exists() else "there is no such folder"
+        raise InputError(f"{folder}: {cause}. {_EXPECTED}")
+    root = _find_root(folder)
+    images = _image_folder(root)
+    if images:
+        class_folders = _subfolders(images)
+        mask_folders = [f for f in _subfolders(root) if _MASK_ANYWHERE.search(fold(f.name))]
+    else:
+        mask_folders = [f for f in _subfolders(root) if _MASK_FOLDER.fullmatch(fold(f.name))]
+        class_folders = [f for f in _subfolders(root) if f not in mask_folders]
+    _check_class_folders(root, class_folders)
+
+    skipped = [path for path in _children(images or root) if reading.is_scene_file(path)]
+    found = {f: list(_walk(f, skipped, frozenset([root.resolve()]))) for f in class_folders}
+    entries = _name_scenes(found)
+    if not entries:
+        raise InputError(f"{folder}: it holds no scenes. {_EXPECTED}")
+    entries, notes = _attach_masks(entries, images or root, mask_folders)
+
+    unused = [f for f in _subfolders(root) if images and f not in (images, *mask_folders)]
+    for paths, what in (
+        (skipped, f"{counted(len(skipped), 'file')} (not scenes of a class)"),
+        ([f for f, scenes in found.items() if not scenes], "class folders with no scenes"),
+        (unused, "folders that are named like neither image/ nor label/"),
+    ):
+        if paths:
+            notes.append(f"Skipped {what}: {some(path.relative_to(root) for path in paths)}.")
+    return Listing(entries, find_classes_file(root, folder), notes)
+
+
+def find_classes_file(*folders: Path) -> Path | None:
+    """The first file in these folders that names the masks' ids or colours."""
+    files = (path for folder in folders for path in _children(folder))
+    return next((path for path in files if fold(path.name) in _CLASSES_FILES), None)
+
+
+def fold(name: str) -> str:
+    """One form for all spellings that differ in letter case or in how accents are encoded."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def _children(folder: Path) -> list[Path]:
+    names = sorted(path.name for path in folder.iterdir())
+    return [folder / n for n in names if not n.startswith(".") and fold(n) not in _SYSTEM_FILES]
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    return [path for path in _children(folder) if path.is_dir()]
+
+
+def _image_folder(root: Path) -> Path | None:
+    named = (f for f in _subfolders(root) if _IMAGE_FOLDER.fullmatch(fold(f.name)))
+    return next((folder for folder in named if _subfolders(folder)), None)
+
+
+def _find_root(folder: Path) -> Path:
+    """Steps through the top folders that unpacking an archive leaves."""
+    if _image_folder(folder):
+        return folder
+    inside = [f for f in _subfolders(folder) if not folder.resolve().is_relative_to(f.resolve())]
+    datasets = [f for f in inside if _image_folder(f)]
+    if len(datasets) > 1:
+        names = some(f.name for f in datasets)
+        raise InputError(f"{folder}: it holds several datasets ({names}). Name one of them.")
+    if datasets:
+        return datasets[0]
+    if len(inside) == 1:
+        below = _subfolders(inside[0])
+        if below and not any(reading.is_view_folder(f) for f in below):
+            return _find_root(inside[0])
+    return folder
+
+
+def _check_class_folders(root: Path, folders: list[Path]) -> None:
+    if any(_IMAGE_FOLDER.fullmatch(fold(f.name)) for f in folders) and len(folders) == 1:
+        raise InputError(f"{folders[0]}: it has no class folders. {_EXPECTED}")
+    if sum(bool(_SPLIT_FOLDER.fullmatch(fold(f.name))) for f in folders) > len(folders) / 2:
+        raise InputError(
+            f"{root}: {some(f.name for f in folders)} are parts of a split, not classes. "
+            "Name one of them, or merge them and give the split as a file."
+        )
+    if folders and all(reading.is_view_folder(f) for f in folders):
+        raise InputError(f"{folders[0]}: this is one light field, not a class. {_EXPECTED}")
+
+
+def _walk(folder: Path, skipped: list[Path], above: frozenset[Path]) -> Iterator[Path]:
+    """The scenes in and below a class folder. Adds other files to `skipped`."""
+    if folder.resolve() in above:  # A link back up the tree.
+        return
+    for path in _children(folder):
+        if not path.is_dir():
+            if path.is_file() and reading.is_scene_file(path):
+                yield path
+            else:
+                skipped.append(path)
+        elif reading.is_view_folder(path):
+            yield path
+        else:
+            yield from _walk(path, skipped, above | {folder.resolve()})
+
+
+def _name_scenes(found: dict[Path, list[Path]]) -> list[SceneEntry]:
+    spelling = {OTHER_NAME: OTHER_NAME}
+    options = []
+    for folder, paths in found.items():
+        for path in paths:
+            material = spelling.setdefault(fold(folder.name), folder.name)
+            inside = path.relative_to(folder)
+            names = (f"{material}/{_stem(path, folder)}", f"{material}/{inside}")
+            options.append((names, f"{folder.name}/{inside}", material, path))
+    uses = collections.Counter(name for names, *_ in options for name in set(names))
+    entries = [
+        SceneEntry(next((name for name in names if uses[name] == 1), full), material, path, None)
+        for names, full, material, path in options
+    ]
+    return sorted(entries, key=lambda entry: (fold(entry.material), entry.name))
+
+
+def _stem(path: Path, top: Path) -> str:
+    inside = path.relative_to(top)
+    return str(inside if path.is_dir() else inside.with_suffix(""))
+
+
+def _attach_masks(
+    entries: list[SceneEntry], images: Path, mask_folders: list[Path]
+) -> tuple[list[SceneEntry], list[str]]:
+    """Takes masks from the first folder that has some, or from beside their scenes."""
+    stems = {entry.path: fold(_stem(entry.path, images)) for entry in entries}
+    taken = set(stems.values())
+    beside = [
+        path
+        for path, stem in stems.items()
+        if _MASK_ENDING.search(stem) and _MASK_ENDING.sub("", stem) in taken
+    ]
+    for path in beside:
+        del stems[path]
+    plain_first = sorted(mask_folders, key=lambda f: not _MASK_FOLDER.fullmatch(fold(f.name)))
+    stocked = [(f, files) for f in plain_first if (files := list(_mask_files(f)))]
+    top, files = stocked[0] if stocked else (images, beside)
+    masks = _match_masks(stems, images, files, top)
+    if files and not masks:
+        raise InputError(
+            f"{top}: no mask in it is named like a scene. The mask of "
+            f"{entries[0].path.relative_to(images)} is {top.name}/{entries[0].name}.png."
+        )
+    notes = [f"Masks come from {top.name}/, not from {f.name}/." for f, _ in stocked[1:]]
+    if orphans := sorted(set(files) - set(masks.values())):
+        names = some(path.relative_to(top) for path in orphans)
+        notes.append(f"Skipped {counted(len(orphans), 'mask')} with no scene: {names}.")
+    kept = [dataclasses.replace(e, mask=masks.get(e.path)) for e in entries if e.path in stems]
+    return kept, notes
+
+
+def _mask_files(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
+    if folder.resolve() not in above:
+        for path in _children(folder):
+            if path.is_dir():
+                yield from _mask_files(path, above | {folder.resolve()})
+            elif path.suffix.lower() in MASK_SUFFIXES:
+                yield path
+
+
+def _match_masks(
+    stems: dict[Path, str], images: Path, files: Iterable[Path], top: Path
+) -> dict[Path, Path]:
+    by_stem = collections.defaultdict(list)
+    for file in files:
+        stem = fold(_stem(file, top))
+        by_stem[stem].append(file)
+        if _MASK_ENDING.search(stem):
+            by_stem[_MASK_ENDING.sub("", stem)].append(file)
+    uses = collections.Counter(Path(stem).name for stem in stems.values())
+    masks = {}
+    for path, stem in stems.items():
+        inside, last = path.relative_to(images), Path(stem).name
+        # a.jpg.png before a.png; a folder with no class folders only where names are unique.
+        keys = [fold(str(inside)), stem, *([last] if uses[last] == 1 else [])]
+        matches = next((by_stem[key] for key in keys if key in by_stem), [])
+        if len(matches) > 1:
+            matches = [file for file in matches if file.relative_to(top) == inside] or matches
+        if len(matches) > 1:
+            raise InputError(f"{path}: it has several masks ({some(matches)}). Keep one.")
+        if matches:
+            masks[path] = matches[0]
+    return masks

@@ -1,0 +1,293 @@
+"""Decides what the ids and colours of a dataset's masks mean.
+
+One mask cannot tell whether 1 is a region, the first class or the second. Over a dataset the
+folders can: the commonest class of a scene is its folder's.
+"""
+
+import collections
+import dataclasses
+import re
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from fcm_jax.data.folders import SceneEntry, fold
+from fcm_jax.data.tables import read_rows
+from fcm_jax.data.wording import counted, some
+from fcm_jax.errors import InputError
+from fcm_jax.lightfield.masks import BLACK, WHITE, Colour, Value
+from fcm_jax.lightfield.palette import MATERIALS, colour_of
+from fcm_jax.lightfield.types import IGNORE, OTHER_NAME
+
+IGNORE_NAME = "(ignore)"
+FOLDER_NAME = "(folder)"
+
+_RESERVED = {
+    **dict.fromkeys([OTHER_NAME, "background", "_background_"], OTHER_NAME),
+    **dict.fromkeys([IGNORE_NAME, "ignore", "__ignore__", "void"], IGNORE_NAME),
+    FOLDER_NAME: FOLDER_NAME,
+}
+_REMEDY = "Name each id or colour in a classes.csv beside the mask folder, in lines like {}."
+_JPEG_SPECK = 0.01
+
+Masks = Mapping[SceneEntry, Sequence[Value]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Legend:
+    """One way to read masks."""
+
+    title: str
+    ids: Mapping[int, str] = dataclasses.field(default_factory=dict)
+    colours: Mapping[Colour, str] = dataclasses.field(default_factory=dict)
+
+    def name(self, value: Value, material: str) -> str | None:
+        """The class of a value in a mask of the folder `material`, or None if it has none."""
+        name = self.ids.get(value.id) if value.id is not None else None
+        if name is None and self.colours:
+            closest = min(self.colours, key=value.distance)
+            name = self.colours[closest] if value.distance(closest) < float("inf") else None
+        if name is None and value.blurred and value.share < _JPEG_SPECK:
+            return IGNORE_NAME
+        return material if name == FOLDER_NAME else name
+
+
+@dataclasses.dataclass(frozen=True)
+class Meanings:
+    """What was decided."""
+
+    names: dict[SceneEntry, list[str]]
+    """For each value of each mask: a class, `OTHER_NAME` or `IGNORE_NAME`."""
+    titles: collections.Counter[str]
+    """How many masks each legend read."""
+    odd: list[SceneEntry]
+    """Scenes whose commonest class is not their folder's."""
+
+
+def name_values(masks: Masks, folders: Sequence[str], classes_file: Path | None) -> Meanings:
+    """Names every value of every mask, or refuses with the cause."""
+    if classes_file and masks:
+        legend = _read_legend(classes_file, folders)
+        _check(legend, masks, stated=True)
+        legends = dict.fromkeys(masks, legend)
+    else:
+        legends = _choose_legends(masks, folders)
+    names = {entry: _names(legends[entry], entry, values) for entry, values in masks.items()}
+    odd = [e for e in masks if _commonest(names[e], masks[e]) not in (e.material, None)]
+    titles = collections.Counter(legend.title for legend in legends.values())
+    return Meanings(names, titles, [entry for entry in odd if entry.material != OTHER_NAME])
+
+
+def _choose_legends(masks: Masks, folders: Sequence[str]) -> dict[SceneEntry, Legend]:
+    """Coloured, grey and black-and-white masks may be mixed, so each kind is judged apart."""
+    coloured = {e: values for e, values in masks.items() if values[0].colour}
+    two_level = {
+        entry: values
+        for entry, values in masks.items()
+        if entry not in coloured and _levels(values) - {0} == {IGNORE}
+    }
+    grey = {e: values for e, values in masks.items() if e not in coloured and e not in two_level}
+    legends = dict.fromkeys(two_level, _regions(IGNORE))
+    if coloured:
+        legends |= dict.fromkeys(coloured, _choose_for_colours(coloured, folders))
+    if grey:
+        legend = _choose(grey, [_regions(1), *_id_legends(folders)])
+        # Where 0 is a class, its scenes are 0 with some pixels ignored.
+        first = [e for e in two_level if legend.ids.get(0) == e.material]
+        legends |= dict.fromkeys([*grey, *first], legend)
+    return legends
+
+
+def _choose_for_colours(masks: Masks, folders: Sequence[str]) -> Legend:
+    colours = {colour_of(name): name for name in (*_spelt(MATERIALS, folders), *folders)}
+    colours |= {BLACK: OTHER_NAME, WHITE: IGNORE_NAME}
+    standard = Legend("the dataset's colours", colours=colours)
+    named = {standard.name(v, e.material) for e, values in masks.items() for v in values}
+    if None not in named or named & {*folders}:
+        _check(standard, masks)
+        return standard
+    try:
+        return _choose(masks, [_regions(1), *_id_legends(folders)])
+    except InputError:  # An editor numbers a palette as it likes, so the colours may still fit.
+        learnt = _learn(masks)
+        if _fault(learnt, masks):
+            raise
+        return learnt
+
+
+def _choose(masks: Masks, legends: list[Legend]) -> Legend:
+    """The legend that fits the folders best. Earlier ones win ties."""
+    complete = [legend for legend in legends if not _unknown(legend, masks)] or [_learn(masks)]
+    ranked = sorted(complete, key=lambda legend: -_agreement(legend, masks))
+    fitting = [legend for legend in ranked if not _fault(legend, masks)]
+    if not fitting:
+        _check(ranked[0], masks)
+    best = fitting[0]
+    for rival in fitting[1:]:
+        folders = {entry.material for entry in masks}
+        tied = _agreement(rival, masks) == _agreement(best, masks)
+        if tied and len(folders) > 1 and rival.ids.get(0) != best.ids.get(0):
+            raise InputError(
+                f"{next(iter(masks)).mask}: the masks fit both {best.title} and {rival.title}. "
+                + _REMEDY.format(f'"1,{FOLDER_NAME}" or "1,{rival.ids.get(1)}"')
+            )
+    return best
+
+
+def _regions(level: int) -> Legend:
+    ids = {0: OTHER_NAME, IGNORE: IGNORE_NAME} | {level: FOLDER_NAME}
+    return Legend("regions of the folder's class", ids)
+
+
+def _id_legends(folders: Sequence[str]) -> list[Legend]:
+    orders = {"the class folders": list(folders)}
+    materials = _spelt(MATERIALS, folders)
+    if {*folders} < {*materials}:  # Part of the light-field dataset.
+        orders["the twelve materials"] = materials
+    legends = []
+    for first in (1, 0):
+        for what, names in orders.items():
+            # Counting from 0 leaves the id after the last class for "other".
+            ids = {0 if first else len(names): OTHER_NAME, IGNORE: IGNORE_NAME}
+            ids |= dict(enumerate(names, first))
+            legends.append(Legend(f"ids that count {what} from {first}", ids))
+    return legends
+
+
+def _learn(masks: Masks) -> Legend:
+    """Gives each folder's class the value that is commonest in its masks."""
+    blank = Legend("", {IGNORE: IGNORE_NAME}, {BLACK: OTHER_NAME, WHITE: IGNORE_NAME})
+    votes: dict[str, collections.Counter[Value]] = collections.defaultdict(collections.Counter)
+    for entry, values in masks.items():
+        marked = [value for value in values if blank.name(value, entry.material) is None]
+        if marked and entry.material != OTHER_NAME:
+            largest = max(marked, key=lambda value: value.share)
+            votes[entry.material][dataclasses.replace(largest, share=1)] += 1
+    ids, colours = dict(blank.ids), dict(blank.colours)
+    legend = Legend("each class folder's commonest id or colour", ids, colours)
+    winners = {material: counter.most_common(1)[0][0] for material, counter in votes.items()}
+    shades = {material: _shade(value) for material, value in winners.items()}
+    for material, value in winners.items():
+        if not any(value.distance(colour) < float("inf") for colour in colours):
+            shared = all(value.distance(shade) < float("inf") for shade in shades.values())
+            colours[shades[material]] = FOLDER_NAME if shared and len(shades) > 1 else material
+    return legend
+
+
+def _shade(value: Value) -> Colour:
+    level = value.id or 0
+    return value.colour or (level, level, level)
+
+
+def _levels(values: Sequence[Value]) -> set[int | None]:
+    return {value.id for value in values if not (value.blurred and value.share < _JPEG_SPECK)}
+
+
+def _spelt(names: Sequence[str], folders: Sequence[str]) -> list[str]:
+    """Names in the letter case of their folders."""
+    spelling = {fold(folder): folder for folder in folders}
+    return [spelling.get(fold(name), name) for name in names]
+
+
+def _names(legend: Legend, entry: SceneEntry, values: Sequence[Value]) -> list[str]:
+    return [legend.name(value, entry.material) or IGNORE_NAME for value in values]
+
+
+def _commonest(names: Sequence[str], values: Sequence[Value]) -> str | None:
+    shares: dict[str, float] = collections.defaultdict(float)
+    for name, value in zip(names, values, strict=True):
+        if name not in (OTHER_NAME, IGNORE_NAME):
+            shares[name] += value.share
+    return max(shares, key=shares.__getitem__, default=None)
+
+
+def _agreement(legend: Legend, masks: Masks) -> int:
+    """In how many masks the commonest class is the folder's."""
+    return sum(_commonest(_names(legend, e, v), v) == e.material for e, v in masks.items())
+
+
+def _unknown(legend: Legend, masks: Masks) -> str | None:
+    for entry, values in masks.items():
+        for value in values:
+            if legend.name(value, entry.material) is None:
+                kind = "colour" if value.colour else "id"
+                cause = f"{entry.mask}: its {kind} {value} stands for no known class. "
+                return cause + _REMEDY.format(f'"{value},{entry.material}"')
+    return None
+
+
+def _contradiction(legend: Legend, masks: Masks, stated: bool) -> str | None:
+    """A few odd masks are no fault. A user's own legend is doubted only where a class is absent."""
+    names = {e: _names(legend, e, v) for e, v in masks.items() if e.material != OTHER_NAME}
+    commonest = {e: name for e in names if (name := _commonest(names[e], masks[e]))}
+    groups: dict[str, list[SceneEntry]] = collections.defaultdict(list)
+    for entry in commonest:
+        groups[entry.material].append(entry)
+
+    def is_absent(entry: SceneEntry) -> bool:
+        return entry.material not in names[entry]
+
+    def is_outweighed(entry: SceneEntry) -> bool:
+        return commonest[entry] != entry.material
+
+    checks: list[tuple[list[SceneEntry], Callable[[SceneEntry], bool], float]]
+    checks = [(group, is_absent, 0.5) for group in groups.values()]
+    if not stated:
+        checks += [(group, is_outweighed, 0.8) for group in groups.values() if len(group) >= 3]
+        checks.append((list(commonest), is_outweighed, 0.5))
+    for group, is_wrong, most in checks:
+        wrong = [entry for entry in group if is_wrong(entry)]
+        if len(wrong) > most * len(group):
+            entry = wrong[0]
+            value = masks[entry][names[entry].index(commonest[entry])]
+            return (
+                f"{entry.mask}: the masks contradict their folders. Read by {legend.title}, this "
+                f"{entry.material} scene is mostly {commonest[entry]}, and {len(wrong)} of "
+                f"{counted(len(group), 'mask')} disagree ({some(e.name for e in wrong)}). "
+                + _REMEDY.format(f'"{value},{entry.material}"')
+            )
+    return None
+
+
+def _fault(legend: Legend, masks: Masks, stated: bool = False) -> str | None:
+    return _unknown(legend, masks) or _contradiction(legend, masks, stated)
+
+
+def _check(legend: Legend, masks: Masks, stated: bool = False) -> None:
+    if fault := _fault(legend, masks, stated):
+        raise InputError(fault)
+
+
+def _read_legend(path: Path, folders: Sequence[str]) -> Legend:
+    """A user's table of `value,class`. Black and white keep their meanings unless it names them."""
+    spelling = _RESERVED | {fold(folder): folder for folder in folders}
+    given: dict[int | Colour, str] = {}
+    for index, (line, row) in enumerate(read_rows(path, ("value", "class"))):
+        text, name = row["value"], row["class"]
+        if _parse_value(text) is None:
+            text, name = name, text
+        key = _parse_value(text)
+        if key is None and index == 0:  # A header in other words.
+            continue
+        if key is None:
+            raise InputError(
+                f"{path}, line {line}: {row['value']!r} is no id or colour. "
+                'A line reads like "3,Wood" or "#b15928,Wood".'
+            )
+        name = spelling.setdefault(fold(name), name)
+        if given.setdefault(key, name) != name:
+            raise InputError(f"{path}, line {line}: {text} already stands for {given[key]}.")
+    ids = {key: name for key, name in given.items() if isinstance(key, int)}
+    colours = {key: name for key, name in given.items() if not isinstance(key, int)}
+    return Legend(path.name, ids, {BLACK: OTHER_NAME, WHITE: IGNORE_NAME} | colours)
+
+
+def _parse_value(text: str) -> int | Colour | None:
+    if re.fullmatch(r"#[0-9a-fA-F]{6}", text):
+        red, green, blue = bytes.fromhex(text[1:])
+        return red, green, blue
+    if match := re.fullmatch(r"\(?(\d{1,3})[ ,]+(\d{1,3})[ ,]+(\d{1,3})\)?", text):
+        red, green, blue = map(int, match.groups())
+        return red, green, blue
+    if match := re.fullmatch(r"(\d+)([.,]0+)?", text):
+        return int(match[1])
+    return None

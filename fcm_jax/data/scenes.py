@@ -1,0 +1,69 @@
+"""Labelled scenes, wherever they came from."""
+
+import dataclasses
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from fcm_jax.data import cache
+from fcm_jax.lightfield.types import OTHER, OTHER_NAME, LabelMap, Views
+
+
+@dataclasses.dataclass(frozen=True)
+class Scene:
+    """What is known of a scene without reading its pixels."""
+
+    name: str
+    """`Class/stem`, unique in its set."""
+    material: str
+    """The class of its folder, which may be "other"."""
+    digest: str
+    """Of the central view's pixels: equal for copies, however they are named or stored."""
+    size: tuple[int, int]
+    """Height and width of a view."""
+    grid: tuple[int, int]
+    """View rows and view columns in the source, however many of them are read."""
+    has_mask: bool
+    disparity: tuple[float, float] | None
+    """Lowest and highest, in pixels per view. None where it cannot be measured."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Source:
+    """Where scenes came from, as a run records it."""
+
+    kind: Literal["lf_material", "synthetic", "folder"]
+    location: str
+    """What `open_scenes` takes to open them again: a name or an absolute path."""
+    description: str
+    fingerprint: str
+    """Of the scenes' content, names and labels. Paths, dates and the views read play no part."""
+    is_paper_dataset: bool
+
+
+@dataclasses.dataclass(frozen=True)
+class SceneSet:
+    """Scenes whose pixels lie decoded in the cache. Safe to share between threads."""
+
+    source: Source
+    classes: tuple[str, ...]
+    """Label id k stands for `classes[k - 1]`."""
+    scenes: tuple[Scene, ...] = dataclasses.field(repr=False)
+    views_per_side: int
+    whole_grid: bool
+    view_files: tuple[Path, ...] = dataclasses.field(repr=False)
+    label_files: tuple[Path | None, ...] = dataclasses.field(repr=False)
+
+    def views(self, index: int) -> Views:
+        """A read-only memory map of a scene's views, in the order of `view_positions`."""
+        pixels = cache.map_bytes(self.view_files[index])
+        return pixels.reshape(-1, *self.scenes[index].size, 3)
+
+    def labels(self, index: int) -> LabelMap:
+        """A scene's read-only label map. With no mask, every pixel has its folder's class."""
+        scene, file = self.scenes[index], self.label_files[index]
+        if file is not None:
+            return cache.map_bytes(file).reshape(scene.size)
+        label = OTHER if scene.material == OTHER_NAME else self.classes.index(scene.material) + 1
+        return np.broadcast_to(np.uint8(label), scene.size)

@@ -1,0 +1,179 @@
+"""Which scenes train, which choose the checkpoint, and which test."""
+
+import collections
+import dataclasses
+import json
+import logging
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path, PurePosixPath
+
+from fcm_jax import storage
+from fcm_jax.data import cache
+from fcm_jax.data.folders import fold
+from fcm_jax.data.scenes import Scene
+from fcm_jax.data.wording import counted, some
+from fcm_jax.errors import InputError
+from fcm_jax.data.tables import read_rows, read_text
+
+log = logging.getLogger(__name__)
+
+TEST_SHARE = 0.3
+VALIDATION_SHARE = 0.15
+"""Of what is left after the test scenes."""
+
+_SIDES = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["validation", "val", "valid", "validate", "dev"], "validation"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Split:
+    """Scene names. No scene, and no copy of one, is on two sides."""
+
+    train: tuple[str, ...]
+    validation: tuple[str, ...]
+    test: tuple[str, ...]
+
+
+def make_split(scenes: Sequence[Scene], seed: int) -> Split:
+    """A split by scene, class by class. It depends on the seed and the content, not on order."""
+    sides = _deal(scenes, seed, TEST_SHARE)
+    tested = {scene.material for scene in scenes if sides[scene.digest] == "test"}
+    if untested := sorted({scene.material for scene in scenes} - tested):
+        log.info(f"Too few scenes to split, so all go to training: {some(untested, 12)}.")
+    return _as_split({scene.name: sides[scene.digest] for scene in scenes})
+
+
+def read_split(path: str | Path, scenes: Sequence[Scene]) -> Split:
+    """A user's split: a run's JSON file, or a CSV table of `scene,split`."""
+    path = Path(path)
+    text = read_text(path)
+    is_json = text.lstrip().startswith("{")
+    listed = _json_pairs(path, _parse_json(path, text)) if is_json else _csv_pairs(path)
+    sides = _match_scenes(path, list(listed), scenes)
+    if "train" not in sides.values():
+        raise InputError(f"{path}: it gives no scene to train. Mark some scenes as train.")
+    _check_copies(path, sides, scenes)
+    if unlisted := [scene.name for scene in scenes if scene.name not in sides]:
+        log.info(f"{path} leaves out {counted(len(unlisted), 'scene')}: {some(unlisted)}.")
+    # A run's own file says "validation": [] when it had none, and must give that split again.
+    if "validation" not in sides.values() and not (is_json and "digests" in json.loads(text)):
+        training = [scene for scene in scenes if sides.get(scene.name) == "train"]
+        dealt = _deal(training, seed=0, test_share=0)
+        sides |= {scene.name: dealt[scene.digest] for scene in training}
+    return _as_split({scene.name: sides[scene.name] for scene in scenes if scene.name in sides})
+
+
+def write_split(path: Path, split: Split, scenes: Sequence[Scene]) -> None:
+    """Stores a split with its scenes' digests, by which they are known under any name."""
+    used = {*split.train, *split.validation, *split.test}
+    digests = {scene.name: scene.digest for scene in scenes if scene.name in used}
+    storage.write_text(path, json.dumps(dataclasses.asdict(split) | {"digests": digests}, indent=1))
+
+
+def read_stored_split(path: Path) -> tuple[Split, dict[str, str]]:
+    """What `write_split` stored: the split, and each scene's digest by name."""
+    stored = _parse_json(path, read_text(path))
+    if not isinstance(stored.get("digests"), dict):
+        raise InputError(f"{path}: this is not a split that a run stored, or it is damaged.")
+    return _as_split(dict(_json_pairs(path, stored))), stored["digests"]
+
+
+def _as_split(sides: dict[str, str]) -> Split:
+    names = [field.name for field in dataclasses.fields(Split)]
+    return Split(*(tuple(scene for scene in sides if sides[scene] == side) for side in names))
+
+
+def _deal(scenes: Sequence[Scene], seed: int, test_share: float) -> dict[str, str]:
+    """A side for every digest. Small classes go first, since a copy may bind two classes."""
+    by_class = collections.defaultdict(set)
+    for scene in scenes:
+        by_class[scene.material].add(scene.digest)
+    sides: dict[str, str] = {}
+    for _, digests in sorted(by_class.items(), key=lambda item: (len(item[1]), fold(item[0]))):
+        test = int(test_share * len(digests) + 0.5)
+        rest = len(digests) - test
+        validation = max(int(VALIDATION_SHARE * rest + 0.5), int(rest >= 3))
+        wanted = collections.Counter(train=rest - validation, test=test, validation=validation)
+        wanted -= collections.Counter(sides[digest] for digest in digests if digest in sides)
+        free = sorted(digests - sides.keys(), key=lambda digest: cache.digest(seed, digest))
+        sides.update(zip(free, wanted.elements(), strict=False))
+    return sides
+
+
+def _parse_json(path: Path, text: str) -> dict:
+    try:
+        stored = json.loads(text)
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}: this is not valid JSON ({error}).") from None
+    if not isinstance(stored, dict):
+        raise InputError(f"{path}: it must hold an object with train, validation and test lists.")
+    return stored
+
+
+def _json_pairs(path: Path, stored: dict) -> Iterator[tuple[str, str]]:
+    for key, names in stored.items():
+        if key == "digests":
+            continue
+        if fold(key) not in _SIDES:
+            raise InputError(f"{path}: {key!r} is not train, validation or test.")
+        if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+            raise InputError(f"{path}: {key!r} must be a list of scene names.")
+        yield from ((name, _SIDES[fold(key)]) for name in names)
+
+
+def _csv_pairs(path: Path) -> Iterator[tuple[str, str]]:
+    for line, row in read_rows(path, ("scene", "split")):
+        if fold(row["split"]) not in _SIDES:
+            raise InputError(
+                f"{path}, line {line}: {row['split']!r} is not train, validation or test. "
+                "A line reads like Wood/001,train."
+            )
+        yield row["scene"], _SIDES[fold(row["split"])]
+
+
+def _spellings(name: str) -> Iterator[str]:
+    """What a listed name may stand for, the most literal first."""
+    yield name
+    parts = PurePosixPath(name.replace("\\", "/")).parts
+    for start in range(len(parts)):
+        tail = "/".join(parts[start:])
+        yield tail
+        yield re.sub(r"\.[A-Za-z][A-Za-z0-9]{0,3}$", "", tail)
+
+
+def _match_scenes(
+    path: Path, listed: list[tuple[str, str]], scenes: Sequence[Scene]
+) -> dict[str, str]:
+    known = {fold(scene.name): scene.name for scene in scenes}
+    known |= {scene.name: scene.name for scene in scenes}
+    sides: dict[str, str] = {}
+    unknown = []
+    for name, side in listed:
+        keys = (key for spelling in _spellings(name) for key in (spelling, fold(spelling)))
+        scene = next((known[key] for key in keys if key in known), None)
+        if scene is None:
+            unknown.append(repr(name))
+        elif sides.setdefault(scene, side) != side:
+            raise InputError(f"{path}: {scene} is in both {sides[scene]} and {side}. Keep one.")
+    if unknown:
+        raise InputError(
+            f"{path}: the data has no scene named {some(unknown)}. "
+            f"Names read like {scenes[0].name}."
+        )
+    return sides
+
+
+def _check_copies(path: Path, sides: dict[str, str], scenes: Sequence[Scene]) -> None:
+    first: dict[str, str] = {}
+    for scene in scenes:
+        if scene.name in sides:
+            twin = first.setdefault(scene.digest, scene.name)
+            if sides[twin] != sides[scene.name]:
+                raise InputError(
+                    f"{path}: {twin} ({sides[twin]}) and {scene.name} ({sides[scene.name]}) "
+                    "show the same picture. Put them on one side, or leave one out."
+                )

@@ -1,0 +1,129 @@
+"""What `fcm inspect` says of a scene folder."""
+
+import collections
+from collections.abc import Hashable, Iterable
+from pathlib import Path
+
+import numpy as np
+
+from fcm_jax.data import cache, decoding, labelling
+from fcm_jax.data.decoding import Facts
+from fcm_jax.data.folders import Listing, SceneEntry, list_folder
+from fcm_jax.data.wording import counted, some
+from fcm_jax.data.workers import in_threads
+from fcm_jax.errors import InputError
+from fcm_jax.lightfield.types import IGNORE, OTHER_NAME, ReadOptions
+
+_PROBLEMS_SHOWN = 20
+
+
+def summarise(folder: str | Path, read: ReadOptions) -> str:
+    """Reads every scene and mask. Unlike training, it goes on after a problem and lists them."""
+    store = cache.Cache()
+    listing = list_folder(Path(folder))
+    problems: list[str] = []
+    scenes = _read_scenes(listing, read, store, problems)
+    shares, mask_notes = _read_masks(listing, scenes, store, problems)
+    masked = sum(entry.mask is not None for entry in listing.entries)
+    if masked < len(listing.entries):
+        bare = counted(len(listing.entries) - masked, "scene")
+        mask_notes.append(f"None for {bare}, so the folder is the label.")
+
+    facts = list(scenes.values())
+    rows = {
+        "layouts": _tally(f"{scene.layout}, {scene.samples}" for scene in facts),
+        "grids": _tally("{}x{}".format(*scene.grid) for scene in facts),
+        "sizes": _tally("{1}x{0}".format(*scene.size) for scene in facts),
+        "disparity": _disparity(facts),
+        "masks": " ".join(mask_notes),
+        "duplicates": _duplicates(scenes),
+    }
+    lines = [f"{folder}: {counted(len(listing.entries), 'scene')}", ""]
+    lines += [*_class_table(listing, shares), ""]
+    lines += [f"{title:11} {text}" for title, text in rows.items() if text]
+    lines += [f"{'note':11} {note}" for note in listing.notes]
+    lines += ["", f"{counted(len(problems), 'problem')}:" if problems else "No problems."]
+    lines += [f"  {problem}" for problem in problems[:_PROBLEMS_SHOWN]]
+    if len(problems) > _PROBLEMS_SHOWN:
+        lines.append(f"  and {len(problems) - _PROBLEMS_SHOWN:,} more")
+    return "\n".join(lines)
+
+
+def _read_scenes(
+    listing: Listing, read: ReadOptions, store: cache.Cache, problems: list[str]
+) -> dict[SceneEntry, Facts]:
+    def survey(entry: SceneEntry) -> Facts | str:
+        try:
+            return decoding.survey(decoding.origin_of(entry, read), store)
+        except (InputError, OSError) as error:
+            return str(error)
+
+    results = list(in_threads(survey, listing.entries, "Reading scenes"))
+    problems += [result for result in results if isinstance(result, str)]
+    scenes = {e: r for e, r in zip(listing.entries, results, strict=True) if isinstance(r, Facts)}
+    if len({facts.grid == (1, 1) for facts in scenes.values()}) > 1:
+        problems.append("Photographs and light fields are mixed, so training needs --views 1.")
+    try:
+        origins = [decoding.origin_of(entry, read) for entry in scenes]
+        decoding.check_view_axes(origins, list(scenes.values()), read.view_axes)
+    except InputError as error:
+        problems.append(str(error))
+    return scenes
+
+
+def _read_masks(
+    listing: Listing, scenes: dict[SceneEntry, Facts], store: cache.Cache, problems: list[str]
+) -> tuple[dict[str, float], list[str]]:
+    """Each class's share of the pixels, and notes on how the masks were read."""
+    try:
+        plan = labelling.plan_labels(listing, store)
+    except InputError as error:
+        problems.append(str(error))
+        return {}, []
+    names = dict(enumerate([OTHER_NAME, *plan.classes])) | {IGNORE: "(ignored)"}
+    ids = {name: label for label, name in names.items()}
+    pixels = np.zeros(256, np.int64)
+
+    def count(entry: SceneEntry) -> np.ndarray | str:
+        facts = scenes[entry]
+        if entry not in plan.recipes:
+            return np.bincount([ids[entry.material]], minlength=256) * np.prod(facts.size)
+        try:
+            return np.bincount(plan.recipes[entry].labels(facts).ravel(), minlength=256)
+        except InputError as error:
+            return str(error)
+
+    for result in in_threads(count, list(scenes), "Reading masks"):
+        if isinstance(result, str):
+            problems.append(result)
+        else:
+            pixels += result
+    return {name: pixels[i] / pixels.sum() for i, name in names.items() if pixels[i]}, plan.notes
+
+
+def _class_table(listing: Listing, shares: dict[str, float]) -> list[str]:
+    scenes = collections.Counter(entry.material for entry in listing.entries)
+    masks = collections.Counter(entry.material for entry in listing.entries if entry.mask)
+    names = [*scenes, *(name for name in shares if name not in scenes)]
+    width = max(len(name) for name in ("class", *names))
+    lines = [f"{'class':{width}}  scenes   masks  pixels"]
+    for name in names:
+        share = f"{shares[name]:.1%}" if name in shares else "-"
+        lines.append(f"{name:{width}}  {scenes[name]:6,}  {masks[name]:6,}  {share:>6}")
+    return lines
+
+
+def _tally(items: Iterable[Hashable]) -> str:
+    return some((f"{item} ({n:,})" for item, n in collections.Counter(items).most_common()), 5)
+
+
+def _disparity(scenes: list[Facts]) -> str:
+    ranges = np.array([scene.disparity for scene in scenes if scene.disparity])
+    return f"{ranges.min():+.2f} to {ranges.max():+.2f} pixels per view" if len(ranges) else ""
+
+
+def _duplicates(scenes: dict[SceneEntry, Facts]) -> str:
+    copies = collections.defaultdict(list)
+    for entry, facts in scenes.items():
+        copies[facts.digest].append(entry.name)
+    return some((" = ".join(names) for names in copies.values() if len(names) > 1), 10) or "none"

@@ -1,0 +1,87 @@
+"""Rendered scenes, kept in the cache like decoded ones."""
+
+import dataclasses
+from pathlib import Path
+
+from tqdm import tqdm
+
+from fcm_jax.data import cache
+from fcm_jax.data.decoding import tupled
+from fcm_jax.data.labelling import labels_entry
+from fcm_jax.data.scenes import Scene, SceneSet, Source
+from fcm_jax.data.wording import counted
+from fcm_jax.lightfield.geometry import view_positions
+from fcm_jax.synthesis import scenes as renderer
+from fcm_jax.synthesis.scenes import SynthesisConfig
+
+NAME = "synthetic"
+
+
+def open_synthetic(config: SynthesisConfig, views: int, whole_grid: bool) -> SceneSet:
+    """Renders the scenes that are not yet in the cache."""
+    store = cache.Cache()
+    classes = renderer.class_names(config)
+    offsets = view_positions(views, whole_grid) - views // 2
+    recipe = _recipe(config)
+    wanted = [(material, index) for material in classes for index in range(config.scenes)]
+
+    scenes, view_files, label_files = [], [], []
+    for material, index in tqdm(
+        wanted, "Rendering", unit="scene", delay=1, leave=False, disable=None
+    ):
+        key = cache.digest(recipe, material, index, offsets)
+        entries = (f"{key}.views", labels_entry(key))
+        stored = store.get_json(f"{key}.json")
+        if stored and all(map(store.holds, entries)):
+            scene = Scene(*map(tupled, stored))
+        else:
+            rendered = renderer.render_scene(config, material, index, offsets)
+            scene = _describe(rendered, views)
+            store.put(entries[0], rendered.views)
+            store.put(entries[1], rendered.labels)
+            store.put_json(f"{key}.json", dataclasses.astuple(scene))
+        scenes.append(scene)
+        view_files.append(store.folder / entries[0])
+        label_files.append(store.folder / entries[1])
+
+    # Of the recipe, not the pixels: processors round differently, and a run may move between them.
+    fingerprint = cache.digest(recipe, wanted)
+    height, width = scenes[0].size
+    description = (
+        f"{NAME}: {counted(len(scenes), 'rendered scene')} of {width}x{height}, "
+        f"{counted(len(classes), 'class')}, seed {config.seed}"
+    )
+    return SceneSet(
+        source=Source("synthetic", NAME, description, fingerprint, is_paper_dataset=False),
+        classes=tuple(classes),
+        scenes=tuple(scenes),
+        views_per_side=views,
+        whole_grid=whole_grid,
+        view_files=tuple(view_files),
+        label_files=tuple(label_files),
+    )
+
+
+def _recipe(config: SynthesisConfig) -> str:
+    """All that a scene depends on. Their number is left out, so a larger set reuses a smaller."""
+    settings = dataclasses.asdict(config) | {"scenes": None}
+    if config.assets:
+        folder = Path(config.assets).expanduser()
+        files = sorted(path for path in folder.rglob("*") if path.is_file())
+        settings["assets"] = [str(f.relative_to(folder)) for f in files], cache.digest_files(files)
+    return cache.digest(renderer.RENDERER_VERSION, settings)
+
+
+def _describe(rendered: renderer.RenderedScene, views: int) -> Scene:
+    centre = rendered.views[len(rendered.views) // 2]
+    height, width = rendered.labels.shape
+    low, high = rendered.disparity
+    return Scene(
+        name=rendered.name,
+        material=rendered.material,
+        digest=cache.digest(centre),
+        size=(height, width),
+        grid=(views, views),
+        has_mask=True,
+        disparity=(float(low), float(high)),
+    )

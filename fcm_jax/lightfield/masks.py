@@ -1,0 +1,331 @@
+"""Reads a mask into its areas of one id or colour. What these mean is for a dataset to decide."""
+
+import dataclasses
+import itertools
+from collections.abc import Sequence
+from pathlib import Path
+
+import cv2
+import h5py
+import numpy as np
+import scipy.io
+from jaxtyping import Bool, Int, UInt8
+from PIL import Image, ImageOps
+
+from fcm_jax.errors import InputError
+from fcm_jax.lightfield.palette import colour_of
+from fcm_jax.lightfield.types import IGNORE, OTHER_NAME, LabelMap
+
+MASK_READER_VERSION = 1
+"""Part of every cache key. Raise it when a mask would be read differently."""
+
+_LOSSY_FORMATS = {"JPEG", "MPO", "WEBP"}
+_ARRAY_SUFFIXES = {".npy", ".mat"}
+MASK_SUFFIXES = {
+    *(".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pbm", ".pgm", ".ppm"),
+    *_ARRAY_SUFFIXES,
+}
+
+BLACK, WHITE = (0, 0, 0), (255, 255, 255)
+
+# Distances in 8-bit RGB. The dataset's two closest colours are 47 apart.
+_ROUNDING = 3
+_JPEG_SHIFT = 12
+_JPEG_NOISE = 22
+_FLAT = 5
+_LEAST_FLAT_PIXELS = 16
+
+Colour = tuple[int, int, int]
+Pixels = Int[np.ndarray, "H W channels"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Value:
+    """One id or colour of a mask."""
+
+    id: int | None
+    """The grey level or the palette index."""
+    colour: Colour | None
+    """None in a grey mask."""
+    share: float
+    """Of the mask's pixels."""
+    blurred: bool
+    """Whether the file is compressed or smoothed, so that the value may be a little off."""
+
+    def distance(self, colour: Colour) -> float:
+        """How far a colour is from this value, or infinity if they cannot be the same."""
+        own = self.colour or (self.id,) * 3
+        distance = float(np.linalg.norm(np.subtract(own, colour)))
+        small_id = self.colour is None and (self.id or 0) < 64
+        slack = 0 if small_id else _JPEG_SHIFT if self.blurred else _ROUNDING
+        return distance if distance <= slack else np.inf
+
+    def __str__(self) -> str:
+        return "#{:02x}{:02x}{:02x}".format(*self.colour) if self.colour else str(self.id)
+
+
+@dataclasses.dataclass(frozen=True)
+class Mask:
+    """A mask, split into areas."""
+
+    areas: UInt8[np.ndarray, "H W"]
+    """Each pixel's place in `values`, or `IGNORE` where values blend."""
+    values: tuple[Value, ...]
+
+    def labels(self, ids: Sequence[int]) -> LabelMap:
+        """The label map in which `values[i]` has become `ids[i]`."""
+        table = np.full(256, IGNORE, np.uint8)
+        table[: len(ids)] = ids
+        return table[self.areas]
+
+
+def read_mask(path: Path) -> Mask:
+    """Reads grey ids, a palette or colours, whether exact, compressed or smoothed."""
+    pixels, palette, lossy = _load(path)
+    mask = None if lossy else _exact_mask(pixels, palette)
+    if mask is None:
+        mask = _blurred_mask(pixels if palette is None else palette[pixels[..., 0]])
+    if sum(value.share for value in mask.values) < 0.5:
+        raise InputError(
+            f"{path}: most of it is not areas of one colour, so it is no mask. "
+            "Save masks as PNG, with one id or colour to a class."
+        )
+    return mask
+
+
+def read_colour_mask(path: Path, classes: Sequence[str], *, nearest: bool = False) -> LabelMap:
+    """A mask in the classes' own colours. Blends and unknown colours become `IGNORE`.
+
+    With `nearest`, every pixel takes the closest colour instead. That suits a predicted map,
+    whose speckles must all be scored.
+    """
+    colours = [colour_of(name) for name in (OTHER_NAME, *classes)]
+    if nearest:
+        pixels, palette, _ = _load(path)
+        return _nearest(pixels if palette is None else palette[pixels[..., 0]], colours)[0]
+    mask = read_mask(path)
+    distances = np.array([[value.distance(colour) for colour in colours] for value in mask.values])
+    return mask.labels(np.where(np.isinf(distances.min(1)), IGNORE, distances.argmin(1)).tolist())
+
+
+def fit_to_scene(
+    labels: LabelMap, size: tuple[int, int], grid: tuple[int, int], mosaic: bool = False
+) -> LabelMap:
+    """The central view's labels, from a mask as large as one view or as all views together."""
+    height, width = size
+    if labels.shape == size:
+        return labels
+    for rows, columns in (grid, grid[::-1]):  # The reader may have swapped the view axes.
+        if labels.shape == (rows * height, columns * width):
+            if mosaic:
+                return labels.reshape(rows, height, columns, width)[rows // 2, :, columns // 2]
+            return labels[rows // 2 :: rows, columns // 2 :: columns]
+    raise InputError(
+        f"the mask is {labels.shape[1]}x{labels.shape[0]} pixels and its scene {width}x{height}. "
+        "Save the mask at the size of the central view."
+    )
+
+
+def _load(path: Path) -> tuple[Pixels, Int[np.ndarray, "256 3"] | None, bool]:
+    """Pixels of one or three channels, their palette if they index one, and whether lossy."""
+    try:
+        if path.suffix.lower() in _ARRAY_SUFFIXES:
+            pixels, palette, lossy = _load_array(path)[..., None], None, False
+        else:
+            pixels, palette, lossy = _load_picture(path)
+    except (
+        *(OSError, ValueError, EOFError, SyntaxError),
+        *(Image.DecompressionBombError, scipy.io.matlab.MatReadError),
+    ) as error:
+        raise InputError(f"{path}: the mask cannot be read ({error}). Save it as PNG.") from None
+    if pixels.shape[-1] == 3 and (pixels[..., 1:] == pixels[..., :1]).all():
+        pixels = pixels[..., :1]
+    return _to_ids(path, pixels), palette, lossy
+
+
+def _load_picture(path: Path) -> tuple[np.ndarray, np.ndarray | None, bool]:
+    with Image.open(path) as stored:
+        # Only lossless WebP has a VP8L chunk.
+        lossy = stored.format in _LOSSY_FORMATS and not (
+            stored.format == "WEBP" and b"VP8L" in path.read_bytes()[:64]
+        )
+        image = ImageOps.exif_transpose(stored)
+    if image.mode == "P":
+        colours = np.reshape(image.getpalette() or [], (-1, 3))
+        if np.ptp(colours, axis=1).any():  # A palette of greys is only a way to store levels.
+            swatch = image.crop((0, 0, 256, 1))
+            swatch.putdata(range(256))
+            palette = _on_black(np.asarray(swatch.convert("RGBA")))[0].astype(np.int32)
+            return np.asarray(image)[..., None], palette, False
+    if image.mode in ("L", "I", "F") or image.mode.startswith("I;16"):
+        return np.asarray(image)[..., None], None, lossy
+    pixels = np.asarray(image.convert("RGBA"))
+    if image.mode in ("RGB", "RGBA") and not lossy:
+        # Pillow keeps only the high byte of 16-bit colour, where small ids are all zero.
+        deep = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR)
+        if deep is not None and deep.dtype == np.uint16:
+            pixels = np.dstack([deep[..., ::-1], pixels[..., 3]])
+    return _on_black(pixels), None, lossy
+
+
+def _on_black(pixels: Int[np.ndarray, "H W 4"]) -> Int[np.ndarray, "H W 3"]:
+    """What a painter left transparent is "other"."""
+    colours, alpha = pixels[..., :3], pixels[..., 3:]
+    if alpha.min() == alpha.max():
+        return colours
+    painted = alpha > alpha.max() // 2
+    return colours * painted if (colours * painted).any() else alpha.repeat(3, -1)
+
+
+def _load_array(path: Path) -> np.ndarray:
+    if path.suffix.lower() == ".npy":
+        arrays = [np.load(path, allow_pickle=False)]
+    elif h5py.is_hdf5(path):
+        with h5py.File(path) as file:
+            arrays = [item[()].T for item in file.values() if isinstance(item, h5py.Dataset)]
+    else:
+        arrays = [item for item in scipy.io.loadmat(path).values() if isinstance(item, np.ndarray)]
+    planes = [array.squeeze() for array in arrays if array.dtype.kind in "buif"]
+    planes = [plane for plane in planes if plane.ndim == 2 and plane.size]
+    if len(planes) != 1:
+        raise ValueError(f"it holds {len(planes)} two-dimensional arrays of numbers, not one")
+    return planes[0]
+
+
+def _to_ids(path: Path, pixels: np.ndarray) -> Pixels:
+    """Whole numbers, with 16-bit white and -1 as `IGNORE`, and 16-bit shades as 8-bit."""
+    if pixels.dtype == np.uint8:
+        return pixels
+    if not np.isfinite(pixels).all() or (pixels % 1).any():
+        raise InputError(f"{path}: the mask holds fractions. Save it with one id to a class.")
+    pixels = pixels.astype(np.int32)
+    shades = np.unique(pixels[(pixels > 255) & (pixels < 65535)])
+    if len(shades) and (pixels.shape[-1] == 3 or len(shades) > 254 or not (shades % 257).any()):
+        return np.rint(pixels / 257).clip(0, 255).astype(np.uint8)
+    return np.where((pixels < 0) | (pixels == 65535), IGNORE, pixels)
+
+
+def _exact_mask(pixels: Pixels, palette: np.ndarray | None) -> Mask | None:
+    """Every distinct value as an area, or None if edges were smoothed."""
+    codes = _pack(pixels)
+    found = np.unique(np.append(codes[:, 0], codes[:, 1:][codes[:, 1:] != codes[:, :-1]]))
+    if len(found) > IGNORE:
+        return None
+    areas = np.searchsorted(found, codes).astype(np.uint8)
+    levels = _unpack(found, pixels.shape[-1])
+    colours = levels if palette is None else palette[found]
+    solid = np.bincount(areas[_spread(areas, 3) == 0], minlength=len(found)) > 0
+    blends = sum(_is_blend(colour, colours[solid], _ROUNDING) for colour in colours[~solid])
+    if pixels.shape[-1] == 3 or colours[solid].tolist() == [[0], [255]]:
+        smoothed = blends > 0
+    else:  # Any id lies between two others, so a few thin ones are no sign.
+        smoothed = blends > max(2, solid.sum())
+    if smoothed:
+        return None
+    ids = found.tolist() if pixels.shape[-1] == 1 else [None] * len(found)
+    return _as_mask(areas, ids, colours, blurred=False)
+
+
+def _blurred_mask(pixels: Pixels) -> Mask:
+    """Trusts only colours that fill a flat area somewhere, and pixels that are close to one."""
+    pixels = pixels.clip(0, 255).astype(np.uint8)
+    flat_limit, noise = (0, 0) if _has_close_levels(pixels) else (_FLAT, _JPEG_NOISE)
+    flat = _spread(pixels, 5) <= flat_limit
+    wide = _spread(pixels, 9) <= flat_limit
+    colours = _flat_colours(pixels[flat], pixels[wide], noise)
+    if not len(colours):
+        return Mask(np.full(pixels.shape[:2], IGNORE, np.uint8), ())
+    areas, distances = _nearest(pixels, colours)
+    areas[distances > noise] = IGNORE
+    for index, colour in enumerate(colours if len(colours) > 2 else []):
+        area = areas == index
+        # A blend of two colours can equal a third, but only in a thin band along their edge.
+        if _is_blend(colour, np.delete(colours, index, 0), noise):
+            kept = _morph(area, cv2.MORPH_OPEN, 5) & _morph(area & flat, cv2.MORPH_DILATE, 15)
+        else:
+            kept = _morph(area, cv2.MORPH_OPEN, 3)
+        areas[area & ~kept] = IGNORE
+    if noise:
+        colours[colours.max(1) <= _ROUNDING] = 0
+        colours[colours.min(1) >= 255 - _JPEG_SHIFT] = 255
+    if np.ptp(colours, axis=1).max() <= _ROUNDING:
+        return _as_mask(areas, colours[:, 0].tolist(), colours[:, :1], blurred=True)
+    return _as_mask(areas, [None] * len(colours), colours, blurred=True)
+
+
+def _has_close_levels(pixels: Pixels) -> bool:
+    """Whether a grey mask holds ids, which lie closer together than JPEG's noise."""
+    if pixels.shape[-1] == 3:
+        return False
+    counts = np.bincount(pixels[_spread(pixels, 9) == 0].ravel())
+    levels = np.flatnonzero(counts > 0.02 * pixels.size)
+    return bool(pixels.max() < 64 or (np.diff(levels[levels < 64]) <= _JPEG_NOISE).any())
+
+
+def _flat_colours(flat: np.ndarray, wide: np.ndarray, noise: float) -> Int[np.ndarray, "K C"]:
+    """The commonest colours of flat areas, each standing for all that lie within the noise."""
+    codes, counts = np.unique(_pack(flat), return_counts=True)
+    shades = _unpack(codes, flat.shape[-1])
+    in_wide_area = np.isin(codes, _pack(wide))
+    colours = shades[:0]
+    while counts.any() and len(colours) < IGNORE:
+        colour = shades[counts.argmax()]
+        alike = (np.linalg.norm(shades - colour, axis=1) <= noise) & (counts > 0)
+        if counts[alike].sum() >= _LEAST_FLAT_PIXELS and (
+            in_wide_area[alike].any() or not _is_blend(colour, colours, noise)
+        ):
+            colours = np.vstack([colours, colour])
+        counts[alike] = 0
+    return colours
+
+
+def _is_blend(colour: np.ndarray, others: np.ndarray, tolerance: float) -> bool:
+    """Whether a colour lies on the line between two of the others."""
+    pairs = np.array(list(itertools.combinations(others, 2)), float)
+    if not len(pairs):
+        return False
+    start, step = pairs[:, 0], pairs[:, 1] - pairs[:, 0]
+    along = ((colour - start) * step).sum(1) / np.maximum((step * step).sum(1), 1)
+    off = np.linalg.norm(start + along[:, None] * step - colour, axis=1)
+    return bool(((along > 0) & (along < 1) & (off <= tolerance + 1e-6)).any())
+
+
+def _nearest(pixels: Pixels, colours: np.ndarray | Sequence[Colour]) -> tuple[LabelMap, np.ndarray]:
+    """Each pixel's closest colour, and how far that is."""
+    codes, where = np.unique(_pack(pixels), return_inverse=True)
+    shades = _unpack(codes, pixels.shape[-1])
+    distances = np.stack([np.linalg.norm(shades - colour, axis=1) for colour in colours])
+    return distances.argmin(0).astype(np.uint8)[where], distances.min(0)[where]
+
+
+def _as_mask(
+    areas: np.ndarray, ids: Sequence[int | None], colours: np.ndarray, blurred: bool
+) -> Mask:
+    shares = np.bincount(areas.ravel(), minlength=256) / areas.size
+    values = [
+        Value(id_, tuple(colour) if len(colour) == 3 else None, float(share), blurred)
+        for id_, colour, share in zip(ids, colours.tolist(), shares, strict=False)
+    ]
+    return Mask(areas, tuple(values))
+
+
+def _pack(pixels: np.ndarray) -> np.ndarray:
+    """One number for each pixel."""
+    codes = pixels[..., 0].astype(np.int32)
+    for channel in range(1, pixels.shape[-1]):
+        codes = codes << 8 | pixels[..., channel]
+    return codes
+
+
+def _unpack(codes: np.ndarray, channels: int) -> np.ndarray:
+    return codes[:, None] if channels == 1 else codes[:, None] >> np.array([16, 8, 0]) & 255
+
+
+def _spread(pixels: np.ndarray, side: int) -> UInt8[np.ndarray, "H W"]:
+    """The largest difference within the square around each pixel."""
+    spread = cv2.morphologyEx(pixels, cv2.MORPH_GRADIENT, np.ones((side, side), np.uint8))
+    return spread if spread.ndim == 2 else np.maximum.reduce(cv2.split(spread))
+
+
+def _morph(area: Bool[np.ndarray, "H W"], operation: int, side: int) -> Bool[np.ndarray, "H W"]:
+    return cv2.morphologyEx(area.view(np.uint8), operation, np.ones((side, side), np.uint8)) > 0
