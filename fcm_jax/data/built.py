@@ -18,7 +18,7 @@ import einops
 import numpy as np
 
 from fcm_jax.data import cache
-from fcm_jax.data.decoding import Origin
+from fcm_jax.data.decoding import Facts, Origin
 from fcm_jax.data.labelling import labels_entry
 from fcm_jax.data.wording import counted
 from fcm_jax.data.workers import in_threads
@@ -38,6 +38,9 @@ SPLIT = "train"
 GRID = (7, 7)
 SIZE = (376, 541)
 SCENES_PER_CLASS = 100
+
+Listed = dict[str, Any]
+"""A scene in a build's metadata: name, material, grid, size, and digests of content and labels."""
 
 
 def data_dir() -> Path:
@@ -67,23 +70,35 @@ def require_build() -> Path:
     )
 
 
-def is_whole(scenes: Sequence[tuple[str, tuple[int, int], tuple[int, int], bool]]) -> bool:
-    """Whether (material, grid, size, has a mask) of some scenes are those of the whole dataset."""
-    whole = {(name.casefold(), GRID, SIZE, True): SCENES_PER_CLASS for name in MATERIALS}
-    return collections.Counter(scenes) == whole
+def list_scene(name: str, material: str, facts: Facts, labels: str | None) -> Listed:
+    """A scene's line in the metadata. `labels` is a digest, or None for a scene with no mask."""
+    shape = {"grid": facts.grid, "size": facts.size}
+    return {"name": name, "material": material, **shape, "content": facts.content, "labels": labels}
 
 
-def describe(scenes: int, whole: bool) -> str:
-    """Names a build so that a partial one is never taken for the whole."""
-    if whole:
-        return f"{NAME} (Wang et al. 2016), whole: {counted(scenes, 'scene')}"
-    total = SCENES_PER_CLASS * len(MATERIALS)
-    return f"{NAME}, a PARTIAL build: {counted(scenes, 'scene')} (the whole has {total:,}, masked)"
+def is_whole(scenes: Sequence[Listed]) -> bool:
+    """Whether scenes have the whole dataset's classes, number, grid, size and masks."""
+    kinds = [(s["material"].casefold(), *s["grid"], *s["size"], bool(s["labels"])) for s in scenes]
+    whole = {(name.casefold(), *GRID, *SIZE, True): SCENES_PER_CLASS for name in MATERIALS}
+    return collections.Counter(kinds) == whole
 
 
-def fingerprint(classes: Sequence[str], scenes: Sequence[tuple[str, str, str, str | None]]) -> str:
-    """Of the classes, and each scene's name, material, content digest and label digest."""
-    return cache.digest(classes, scenes)
+def fingerprint(classes: Sequence[str], scenes: Sequence[Listed]) -> str:
+    """Of the classes and the scenes' names, pixels and labels."""
+    keys = ("name", "material", "content", "labels")
+    return cache.digest(classes, [[scene[key] for key in keys] for scene in scenes])
+
+
+def metadata(classes: Sequence[str], scenes: Sequence[Listed], source_digest: str) -> dict:
+    """What a build stores in `metadata.json`."""
+    return {
+        "scene_count": len(scenes),
+        "whole": is_whole(scenes),
+        "fingerprint": fingerprint(classes, scenes),
+        "source_digest": source_digest,
+        "classes": classes,
+        "scenes": scenes,
+    }
 
 
 def encode_png(pixels: np.ndarray) -> bytes:
@@ -103,16 +118,28 @@ class Build:
         self.folder = folder
         self._lock = threading.Lock()
         try:
-            metadata = json.loads((folder / "metadata.json").read_text(encoding="utf-8"))
-            self.classes: tuple[str, ...] = tuple(metadata["classes"])
-            self.scenes: list[dict[str, Any]] = metadata["scenes"]
-            self.source_digest: str = metadata["source_digest"]
-            listed = [(s["name"], s["material"], s["content"], s["labels"]) for s in self.scenes]
-            intact = fingerprint(self.classes, listed) == metadata["fingerprint"]
+            stored = json.loads((folder / "metadata.json").read_text(encoding="utf-8"))
+            self.classes: tuple[str, ...] = tuple(stored["classes"])
+            self.scenes: list[Listed] = stored["scenes"]
+            self.source_digest: str = stored["source_digest"]
+            self.fingerprint: str = stored["fingerprint"]
+            intact = fingerprint(self.classes, self.scenes) == self.fingerprint
         except (OSError, ValueError, KeyError, TypeError):
             intact = False
         if not intact:
             raise self._damaged("metadata.json")
+
+    @property
+    def description(self) -> str:
+        """One line, by which a partial build is never taken for the whole."""
+        total, count = SCENES_PER_CLASS * len(MATERIALS), len(self.scenes)
+        if is_whole(self.scenes):
+            what = f"{NAME} (Wang et al. 2016), whole: {count:,} scenes"
+        elif count < total:
+            what = f"{NAME}, a PARTIAL build: {counted(count, 'scene')} of {total:,}"
+        else:
+            what = f"{NAME}, NOT as published (classes, sizes or masks differ): {count:,} scenes"
+        return f"{what}, {counted(len(self.classes), 'class')}, fingerprint {self.fingerprint[:8]}"
 
     def origins(self, view_axes: str | None) -> list[Origin]:
         """Its scenes, with their view axes corrected."""

@@ -5,11 +5,10 @@ import dataclasses
 import logging
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
 
 from fcm_jax.data import built, cache, decoding, labelling, synthetic
 from fcm_jax.data.decoding import Facts, Origin
-from fcm_jax.data.folders import fold, list_folder
+from fcm_jax.data.folders import list_folder
 from fcm_jax.data.scenes import Scene, SceneSet, Source
 from fcm_jax.data.wording import counted, some
 from fcm_jax.data.workers import in_threads
@@ -93,7 +92,7 @@ def _open_folder(folder: Path, views: int | None, whole_grid: bool, read: ReadOp
     for note in (*listing.notes, *plan.notes):
         log.info(note)
     decoded = _Decoded(plan.classes, origins, facts, labels, views, whole_grid)
-    return _scene_set("folder", folder, decoded, store)
+    return _scene_set(folder, decoded, store)
 
 
 def _open_build(folder: Path, views: int | None, whole_grid: bool, read: ReadOptions) -> SceneSet:
@@ -104,47 +103,40 @@ def _open_build(folder: Path, views: int | None, whole_grid: bool, read: ReadOpt
     if views > 1:
         decoding.check_view_axes(origins, facts, read.view_axes)
     decoded = _Decoded(build.classes, origins, facts, build.cache_labels(store), views, whole_grid)
-    return _scene_set("lf_material", folder, decoded, store)
+    scenes = _scene_set(folder, decoded, store)
+    source = dataclasses.replace(scenes.source, kind="lf_material", description=build.description)
+    return dataclasses.replace(scenes, source=source)
 
 
-def _scene_set(
-    kind: Literal["lf_material", "folder"], folder: Path, decoded: _Decoded, store: cache.Cache
-) -> SceneSet:
+def _scene_set(folder: Path, decoded: _Decoded, store: cache.Cache) -> SceneSet:
     rows = list(zip(decoded.origins, decoded.facts, decoded.labels, strict=True))
     scenes = tuple(
         Scene(o.name, o.material, f.digest, f.size, f.grid, labels is not None, f.disparity)
         for o, f, labels in rows
     )
     _log_notes(scenes)
-    fingerprint = built.fingerprint(
-        decoded.classes, [(o.name, o.material, f.content, labels) for o, f, labels in rows]
+    listed = [built.list_scene(o.name, o.material, f, labels) for o, f, labels in rows]
+    fingerprint = built.fingerprint(decoded.classes, listed)
+    noun = "photograph" if all(scene.grid == (1, 1) for scene in scenes) else "scene"
+    description = (
+        f"folder {folder}: {counted(len(scenes), noun)}, "
+        f"{counted(len(decoded.classes), 'class')}, fingerprint {fingerprint[:8]}"
     )
-    is_paper_dataset = _is_paper_dataset(scenes)
-    if kind == "lf_material":
-        what = built.describe(len(scenes), is_paper_dataset)
-    else:
-        noun = "photograph" if all(scene.grid == (1, 1) for scene in scenes) else "scene"
-        what = f"folder {folder}: {counted(len(scenes), noun)}"
-    description = f"{what}, {counted(len(decoded.classes), 'class')}, fingerprint {fingerprint[:8]}"
-    entries = [
-        decoding.views_entry(f.content, decoded.views, decoded.whole_grid) for _, f, _ in rows
-    ]
     return SceneSet(
-        source=Source(kind, str(folder), description, fingerprint, is_paper_dataset),
+        source=Source("folder", str(folder), description, fingerprint, built.is_whole(listed)),
         classes=decoded.classes,
         scenes=scenes,
         views_per_side=decoded.views,
         whole_grid=decoded.whole_grid,
-        view_files=tuple(store.folder / entry for entry in entries),
+        view_files=tuple(
+            store.folder / decoding.views_entry(facts.content, decoded.views, decoded.whole_grid)
+            for facts in decoded.facts
+        ),
         label_files=tuple(
             store.folder / labelling.labels_entry(labels) if labels else None
             for labels in decoded.labels
         ),
     )
-
-
-def _is_paper_dataset(scenes: Sequence[Scene]) -> bool:
-    return built.is_whole([(fold(s.material), s.grid, s.size, s.has_mask) for s in scenes])
 
 
 def _log_notes(scenes: Sequence[Scene]) -> None:

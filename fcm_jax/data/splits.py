@@ -12,9 +12,9 @@ from fcm_jax import storage
 from fcm_jax.data import cache
 from fcm_jax.data.folders import fold
 from fcm_jax.data.scenes import Scene
+from fcm_jax.data.tables import read_rows, read_text
 from fcm_jax.data.wording import counted, some
 from fcm_jax.errors import InputError
-from fcm_jax.data.tables import read_rows, read_text
 
 log = logging.getLogger(__name__)
 

@@ -15,11 +15,12 @@ _THREADS = min(4, os.cpu_count() or 1)  # Each may hold a decoded light field.
 
 
 def in_threads(
-    function: Callable[[Item], Result], items: Sequence[Item], title: str
+    function: Callable[[Item], Result], items: Sequence[Item], title: str | None = None
 ) -> Iterator[Result]:
     """Yields results in order, and never runs far ahead of whoever takes them."""
     pending: collections.deque[Future[Result]] = collections.deque()
-    progress = tqdm(desc=title, total=len(items), unit="scene", delay=1, leave=False, disable=None)
+    hidden = None if title else True
+    progress = tqdm(None, title, len(items), unit="scene", delay=1, leave=False, disable=hidden)
     with progress, ThreadPoolExecutor(_THREADS) as pool:
         for item in items:
             pending.append(pool.submit(function, item))

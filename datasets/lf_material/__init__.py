@@ -1,0 +1,1 @@
+"""The TFDS dataset folder of `lf_material`."""
