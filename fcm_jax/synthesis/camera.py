@@ -1,0 +1,98 @@
+"""The light-field camera: parallax with occlusion, then vignetting, tone and sensor noise.
+
+A point of disparity d that the central view shows at (y, x) is at (y + d * row, x + d * column)
+in the view (row, column) from the centre. Nearer points have the larger disparity.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, UInt8, UInt32
+
+from fcm_jax.synthesis.fields import GAMMA
+from fcm_jax.synthesis.sampling import pixel_grid, shifted, spline
+
+MARGIN = 8
+"""Pixels drawn beyond each edge of the picture, for the outer views to look into."""
+
+MOST_DISPARITY = 0.9
+"""In pixels per view, to either side of the focal plane."""
+
+_DEPTH_STEPS = 16
+_VIGNETTING = 0.006
+"""Light lost per squared step from the central view."""
+
+
+class Sensor(NamedTuple):
+    """The settings that all views of a scene share."""
+
+    gain: Any
+    """Exposure and white balance: a factor for each of red, green and blue."""
+    noise: Any
+    """Standard deviation at mid grey, in 8-bit levels."""
+    seed: Any
+
+
+def photograph(
+    radiance: Float[Array, "3 H W"],
+    disparity: Float[Array, "H W"],
+    position: Float[Array, "2"],
+    sensor: Sensor,
+) -> UInt8[Array, "h w 3"]:
+    """The view at (row, column) from the centre, without the margin."""
+    # Two programs, because XLA would otherwise fuse the tone curve into the slow, scalar gathers.
+    return _develop(_project(radiance, disparity, position), position, sensor)
+
+
+@jax.jit
+def _project(radiance: Array, disparity: Array, position: Array) -> Float[Array, "3 h w"]:
+    seen = _first_hit(disparity, position)
+    y, x = pixel_grid(len(seen)) + MARGIN
+    return spline(radiance, y - seen * position[0], x - seen * position[1])
+
+
+def _first_hit(disparity: Float[Array, "H W"], position: Array) -> Float[Array, "h w"]:
+    """The disparity at which each pixel's ray, followed from near to far, meets the relief."""
+    levels, stride = jnp.linspace(-MOST_DISPARITY, MOST_DISPARITY, _DEPTH_STEPS, retstep=True)
+
+    def clearance(level: Array) -> Array:
+        return level - shifted(disparity, -level * position, MARGIN)
+
+    # Going from far to near, each crossing replaces the ones that it hides.
+    def come_nearer(state: tuple[Array, Array], level: Array) -> tuple[tuple[Array, Array], None]:
+        hit, behind = state
+        here = clearance(level)
+        crossing = level - stride * here / jnp.maximum(here - behind, 1e-6)
+        return (jnp.where((behind < 0) & (here >= 0), crossing, hit), here), None
+
+    farthest = clearance(levels[0])
+    (hit, _), _ = jax.lax.scan(come_nearer, (levels[0] - farthest, farthest), levels[1:])
+    return hit
+
+
+@jax.jit
+def _develop(light: Array, position: Array, sensor: Sensor) -> UInt8[Array, "h w 3"]:
+    light *= sensor.gain[:, None, None] / (1 + _VIGNETTING * jnp.sum(position**2))
+    # A soft shoulder, so that highlights roll off as they do in a camera's own pictures.
+    light = jnp.maximum(light * jax.lax.rsqrt(1 + 0.8 * light**2), 1e-6)
+    tone = jnp.exp(jnp.log(light) / GAMMA)
+    row, column = position.astype(jnp.int32).astype(jnp.uint32)
+    grain = _normal_noise(_scramble(_scramble(sensor.seed + row) + column), light.shape)
+    levels = 255 * tone + sensor.noise * (1.3 - 0.6 * tone) * grain
+    return jnp.moveaxis(jnp.clip(jnp.round(levels), 0, 255).astype(jnp.uint8), 0, -1)
+
+
+def _normal_noise(seed: UInt32[Array, ""], shape: tuple[int, ...]) -> Array:
+    """Nearly normal: the sum of a hash's four bytes, at a fraction of `jax.random`'s cost."""
+    count = jnp.arange(shape[0] * shape[1] * shape[2], dtype=jnp.uint32).reshape(shape)
+    bits = _scramble(_scramble(count) ^ seed)
+    total = (bits & 255) + (bits >> 8 & 255) + (bits >> 16 & 255) + (bits >> 24)
+    return (total.astype(jnp.float32) - 510) / 147.8
+
+
+def _scramble(bits: Array) -> Array:
+    """MurmurHash3's finaliser."""
+    bits = (bits ^ bits >> 16) * jnp.uint32(0x85EBCA6B)
+    bits = (bits ^ bits >> 13) * jnp.uint32(0xC2B2AE35)
+    return bits ^ bits >> 16

@@ -1,0 +1,81 @@
+"""Writes synthetic scenes as a scene folder, in the light-field dataset's layout."""
+
+import contextlib
+import dataclasses
+import json
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+import einops
+import filelock
+from PIL import Image
+from tqdm import tqdm
+
+from fcm_jax.errors import InputError
+from fcm_jax.lightfield.geometry import view_positions
+from fcm_jax.lightfield.palette import palette
+from fcm_jax.synthesis.config import MOST_VIEWS, RENDERER_VERSION, SynthesisConfig
+from fcm_jax.synthesis.scenes import RenderedScene, class_names, render_scenes
+
+_SCRATCH = ".unfinished-synth"
+_LOCK = ".synth.lock"
+_RECORD = "synthetic.json"
+
+
+def write_scenes(config: SynthesisConfig, views: int, folder: Path) -> int:
+    """Fills a new or empty folder with lenslet pictures and masks. Returns how many scenes."""
+    if views % 2 == 0 or not 1 <= views <= MOST_VIEWS:
+        raise InputError(f"--views is {views}: give an odd number from 1 to {MOST_VIEWS}")
+    classes = class_names(config)
+    total = len(classes) * config.scenes
+    scenes = render_scenes(config, view_positions(views, whole_grid=True) - views // 2)
+    record = {"renderer_version": RENDERER_VERSION, "views": views, **dataclasses.asdict(config)}
+    with _filling(folder) as scratch:
+        for scene in tqdm(scenes, "Rendering", total, unit="scene", disable=None):
+            _write_scene(scene, views, classes, scratch)
+        (scratch / _RECORD).write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
+    return total
+
+
+def _write_scene(scene: RenderedScene, views: int, classes: tuple[str, ...], folder: Path) -> None:
+    lenslet = einops.rearrange(scene.views, "(u v) y x rgb -> (y u) (x v) rgb", u=views)
+    mask = Image.fromarray(scene.labels)
+    mask.putpalette(palette(classes).tobytes())
+    for kind, picture in (("image", Image.fromarray(lenslet)), ("label", mask)):
+        path = folder / kind / f"{scene.name}.png"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        # Sensor noise hardly compresses, and trying harder takes longer than rendering.
+        picture.save(path, compress_level=1)
+
+
+@contextlib.contextmanager
+def _filling(folder: Path) -> Iterator[Path]:
+    """Yields a hidden scratch folder, whose contents move into `folder` if the block succeeds."""
+    _require_empty(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    scratch = folder / _SCRATCH
+    try:
+        lock = filelock.FileLock(folder / _LOCK).acquire(blocking=False)
+    except filelock.Timeout:
+        raise InputError(f"{folder} is being filled by another run: give another --out") from None
+    with lock:
+        try:
+            shutil.rmtree(scratch, ignore_errors=True)  # Left by a run that was killed.
+            scratch.mkdir()
+            yield scratch
+            _require_empty(folder)
+            # The pictures go last: without them nothing takes the folder for a dataset.
+            for name in (_RECORD, "label", "image"):
+                (scratch / name).rename(folder / name)
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+            (folder / _LOCK).unlink(missing_ok=True)
+
+
+def _require_empty(folder: Path) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file: give --out a new or empty folder")
+    found = sorted(path.name for path in folder.glob("*") if not path.name.startswith("."))
+    if found:
+        raise InputError(f"{folder} already holds {found[0]}: give --out a new or empty folder")

@@ -1,0 +1,138 @@
+"""Labelled synthetic light fields, a scene at a time."""
+
+import dataclasses
+import zlib
+from collections.abc import Iterator
+
+import numpy as np
+from jaxtyping import Array, Int
+from numpy.random import Generator
+
+from fcm_jax.errors import InputError
+from fcm_jax.lightfield.palette import MATERIALS
+from fcm_jax.lightfield.types import LabelMap, Views
+from fcm_jax.synthesis.camera import MARGIN, MOST_DISPARITY, Sensor, photograph
+from fcm_jax.synthesis.config import MOST_VIEWS, RENDERER_VERSION, SynthesisConfig
+from fcm_jax.synthesis.fields import Field, axes
+from fcm_jax.synthesis.layout import Stage, arrange
+from fcm_jax.synthesis.shading import VIEW_ANGLE, illuminate, radiance
+
+__all__ = [
+    "RENDERER_VERSION",
+    "RenderedScene",
+    "SynthesisConfig",
+    "class_names",
+    "render_scene",
+    "render_scenes",
+]
+
+PRINT, SOLID = "Print", "Solid"
+_TWIN_MATERIALS = ("Foliage", "Glass", "Metal", "Plastic")
+_PICTURE = np.s_[MARGIN:-MARGIN, MARGIN:-MARGIN]
+
+
+@dataclasses.dataclass(frozen=True)
+class RenderedScene:
+    """The requested views of one scene."""
+
+    name: str
+    """Such as "Wood/001"."""
+    material: str
+    """The class that covers more than half of the central view."""
+    views: Views
+    labels: LabelMap
+    """Of the central view, over `class_names`."""
+    disparity: tuple[float, float]
+    """The lowest and the highest in the picture, in pixels per view."""
+    group: str
+    """Scenes of one group belong on one side of a split. Twins share it; else it is the name."""
+
+
+def class_names(config: SynthesisConfig) -> tuple[str, ...]:
+    """The classes in alphabetical order: label k is the k-th of them, counting from 1."""
+    if config.twins:
+        return (PRINT, SOLID)
+    return MATERIALS
+
+
+def render_scenes(
+    config: SynthesisConfig, positions: Int[np.ndarray, "views 2"]
+) -> Iterator[RenderedScene]:
+    """Every scene, class by class. `positions` are (row, column) offsets from the central view."""
+    for material in class_names(config):
+        for index in range(config.scenes):
+            yield render_scene(config, material, index, positions)
+
+
+def render_scene(
+    config: SynthesisConfig, material: str, index: int, positions: Int[np.ndarray, "views 2"]
+) -> RenderedScene:
+    """Scene `index` of a class, counting from 0; its name counts from 1.
+
+    A view does not depend on which others are asked for, nor a scene on `config.scenes`.
+    """
+    _check_request(config, material, positions)
+    name, group = (
+        f"{material}/{index + 1:03}",
+        f"{SOLID if config.twins else material}/{index + 1:03}",
+    )
+    rng = np.random.default_rng([config.seed, zlib.crc32(group.split("/")[0].encode()), index])
+    stage = _stage(rng, config, material)
+    lit = illuminate(stage.surface, stage.lighting, stage.backdrop)
+    central = radiance(lit, np.zeros(2, np.float32))
+    sensor = _meter(rng, central)
+    disparity = _focus(rng, stage.surface.height)
+    printed = config.twins and material == PRINT
+    if printed:
+        disparity = _print_plane(rng, disparity)
+    views = [
+        photograph(
+            radiance(lit, position) if position.any() and not printed else central,
+            disparity,
+            position,
+            sensor,
+        )
+        for position in np.asarray(positions, np.float32)
+    ]
+    labels = stage.labels[_PICTURE].copy()
+    if config.twins:
+        labels[:] = class_names(config).index(material) + 1
+    extent = float(disparity[_PICTURE].min()), float(disparity[_PICTURE].max())
+    return RenderedScene(name, material, np.stack(views), labels, extent, group)
+
+
+def _check_request(config: SynthesisConfig, material: str, positions: np.ndarray) -> None:
+    if material not in (classes := class_names(config)):
+        raise InputError(f"there is no synthetic class {material!r}: use {', '.join(classes)}")
+    if np.abs(positions).max() > MOST_VIEWS // 2:
+        raise InputError(
+            f"synthetic scenes have at most {MOST_VIEWS} views per side: ask for fewer"
+        )
+
+
+def _stage(rng: Generator, config: SynthesisConfig, material: str) -> Stage:
+    if config.twins:
+        material = _TWIN_MATERIALS[rng.integers(len(_TWIN_MATERIALS))]
+    return arrange(rng, material, config.size)
+
+
+def _meter(rng: Generator, central: Array) -> Sensor:
+    """Automatic exposure that goes most of the way to mid grey, and an imperfect white balance."""
+    brightness = np.minimum(np.asarray(central)[:, ::4, ::4], 1.5).mean() + 1e-3
+    gain = (0.25 / brightness) ** 0.8 * np.exp(rng.normal(0, 0.2) + rng.normal(0, 0.05, 3))
+    seed = rng.integers(2**32, dtype=np.uint32)
+    return Sensor(gain.astype(np.float32), np.float32(rng.uniform(1, 2.5)), seed)
+
+
+def _focus(rng: Generator, height: Field) -> Field:
+    """Disparity with the focus near the subject. Like 1 / depth, it levels off far behind."""
+    linear = VIEW_ANGLE * height + rng.uniform(-0.15, 0.15)
+    limit = 0.8 * MOST_DISPARITY
+    return (limit * np.tanh(linear / limit)).astype(np.float32)
+
+
+def _print_plane(rng: Generator, solid: Field) -> Field:
+    """A slightly tilted plane, at the depth where the solid twin has its middle."""
+    x, y = axes(len(solid))
+    tilt_x, tilt_y = rng.uniform(-0.1, 0.1, 2) / len(solid)
+    return (np.median(solid[_PICTURE]) + tilt_x * x + tilt_y * y).astype(np.float32)
