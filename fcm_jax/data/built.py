@@ -181,7 +181,7 @@ class Build:
     def _picture(self, index: int, feature: str, flags: int) -> np.ndarray:
         try:
             with self._lock:
-                encoded = self._records[index][feature]
+                encoded = self._records[index].features.feature[feature].bytes_list.value[0]
         # ArrayRecord and TFDS report a missing or damaged shard in all these ways.
         except (OSError, RuntimeError, ValueError, IndexError) as error:
             raise self._damaged(self.scenes[index]["name"]) from error

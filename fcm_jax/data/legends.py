@@ -43,9 +43,8 @@ class Legend:
     def name(self, value: Value, material: str) -> str | None:
         """The class of a value in a mask of the folder `material`, or None if it has none."""
         name = self.ids.get(value.id) if value.id is not None else None
-        if name is None and self.colours:
-            closest = min(self.colours, key=value.distance)
-            name = self.colours[closest] if value.distance(closest) < float("inf") else None
+        if name is None and (colour := value.closest(self.colours)):
+            name = self.colours[colour]
         if name is None and value.blurred and value.share < _JPEG_SPECK:
             return IGNORE_NAME
         return material if name == FOLDER_NAME else name
@@ -165,17 +164,11 @@ def _learn(masks: Masks) -> Legend:
     ids, colours = dict(blank.ids), dict(blank.colours)
     legend = Legend("each class folder's commonest id or colour", ids, colours)
     winners = {material: counter.most_common(1)[0][0] for material, counter in votes.items()}
-    shades = {material: _shade(value) for material, value in winners.items()}
     for material, value in winners.items():
-        if not any(value.distance(colour) < float("inf") for colour in colours):
-            shared = all(value.distance(shade) < float("inf") for shade in shades.values())
-            colours[shades[material]] = FOLDER_NAME if shared and len(shades) > 1 else material
+        if not value.closest(colours):
+            shared = all(value.closest([other.shade]) for other in winners.values())
+            colours[value.shade] = FOLDER_NAME if shared and len(winners) > 1 else material
     return legend
-
-
-def _shade(value: Value) -> Colour:
-    level = value.id or 0
-    return value.colour or (level, level, level)
 
 
 def _levels(values: Sequence[Value]) -> set[int | None]:

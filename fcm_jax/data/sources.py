@@ -14,7 +14,7 @@ from fcm_jax.data.wording import counted, some
 from fcm_jax.data.workers import in_threads
 from fcm_jax.errors import InputError
 from fcm_jax.lightfield.types import ReadOptions
-from fcm_jax.synthesis.scenes import SynthesisConfig
+from fcm_jax.synthesis.config import SynthesisConfig
 
 log = logging.getLogger(__name__)
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tqdm import tqdm
 
@@ -11,14 +12,18 @@ from fcm_jax.data.labelling import labels_entry
 from fcm_jax.data.scenes import Scene, SceneSet, Source
 from fcm_jax.data.wording import counted
 from fcm_jax.lightfield.geometry import view_positions
-from fcm_jax.synthesis import scenes as renderer
-from fcm_jax.synthesis.scenes import SynthesisConfig
+from fcm_jax.synthesis.config import RENDERER_VERSION, SynthesisConfig
+
+if TYPE_CHECKING:
+    from fcm_jax.synthesis.scenes import RenderedScene
 
 NAME = "synthetic"
 
 
 def open_synthetic(config: SynthesisConfig, views: int, whole_grid: bool) -> SceneSet:
     """Renders the scenes that are not yet in the cache."""
+    from fcm_jax.synthesis import scenes as renderer  # Other sources open without JAX.
+
     store = cache.Cache()
     classes = renderer.class_names(config)
     offsets = view_positions(views, whole_grid) - views // 2
@@ -69,10 +74,10 @@ def _recipe(config: SynthesisConfig) -> str:
         folder = Path(config.assets).expanduser()
         files = sorted(path for path in folder.rglob("*") if path.is_file())
         settings["assets"] = [str(f.relative_to(folder)) for f in files], cache.digest_files(files)
-    return cache.digest(renderer.RENDERER_VERSION, settings)
+    return cache.digest(RENDERER_VERSION, settings)
 
 
-def _describe(rendered: renderer.RenderedScene, views: int) -> Scene:
+def _describe(rendered: "RenderedScene", views: int) -> Scene:
     centre = rendered.views[len(rendered.views) // 2]
     height, width = rendered.labels.shape
     low, high = rendered.disparity

@@ -12,7 +12,6 @@ from typing import Any
 import filelock
 import numpy as np
 import tensorflow_datasets as tfds
-from PIL import Image
 from tqdm import tqdm
 
 from fcm_jax.data import archive, built, cache, labelling
@@ -20,7 +19,7 @@ from fcm_jax.data.decoding import Facts
 from fcm_jax.data.folders import SceneEntry, find_classes_file, list_folder
 from fcm_jax.data.workers import in_threads
 from fcm_jax.errors import InputError
-from fcm_jax.lightfield import reading
+from fcm_jax.lightfield import images, reading
 from fcm_jax.lightfield.types import OTHER_NAME, ReadOptions
 
 log = logging.getLogger(__name__)
@@ -41,7 +40,7 @@ _AS_PUBLISHED = ReadOptions("lenslet", "{}x{}".format(*built.GRID))
 Example = dict[str, Any]
 
 
-class LfMaterialBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):
+class LfMaterialBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
     """Builds from the archive or its folder in `--manual_dir`, else from a download."""
 
     name = built.NAME
@@ -145,7 +144,7 @@ class LfMaterialBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):
             yield entry.name, example
 
 
-class CommandLineBuilder(LfMaterialBuilder, skip_registration=True):
+class CommandLineBuilder(LfMaterialBuilder, skip_registration=True):  # type: ignore[call-arg]
     """For the `tfds` command, which would show a traceback for bad input and not show the count."""
 
     def download_and_prepare(self, **kwargs: Any) -> None:
@@ -193,10 +192,7 @@ def _encode(entry: SceneEntry, plan: labelling.Labelling) -> tuple[Example, buil
 
 def _read(path: Path) -> reading.Reading:
     """Clear sky shows no lenslet pitch, so the dataset's own format is taken on trust."""
-    published_size = (built.GRID[1] * built.SIZE[1], built.GRID[0] * built.SIZE[0])
-    try:
-        with Image.open(path) as image:
-            as_published = image.size == published_size
-    except (OSError, Image.DecompressionBombError):  # The reader knows more formats, and says why.
-        as_published = False
+    published_size = (built.GRID[0] * built.SIZE[0], built.GRID[1] * built.SIZE[1])
+    is_image = path.is_file() and path.suffix.lower() in images.IMAGE_SUFFIXES
+    as_published = is_image and images.image_size(path) == published_size
     return reading.read(path, _AS_PUBLISHED if as_published else ReadOptions())

@@ -1,9 +1,12 @@
 """Reads a mask into its areas of one id or colour. What these mean is for a dataset to decide."""
 
 import dataclasses
+import functools
 import itertools
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import TypeAlias
 
 import cv2
 import h5py
@@ -34,9 +37,11 @@ _JPEG_SHIFT = 12
 _JPEG_NOISE = 22
 _FLAT = 5
 _LEAST_FLAT_PIXELS = 16
+_LARGEST_ID = 64  # Lighter greys are shades that someone chose, not numbers.
 
-Colour = tuple[int, int, int]
-Pixels = Int[np.ndarray, "H W channels"]
+Colour: TypeAlias = tuple[int, int, int]
+Pixels: TypeAlias = Int[np.ndarray, "H W channels"]
+Area: TypeAlias = Bool[np.ndarray, "H W"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,13 +57,18 @@ class Value:
     blurred: bool
     """Whether the file is compressed or smoothed, so that the value may be a little off."""
 
-    def distance(self, colour: Colour) -> float:
-        """How far a colour is from this value, or infinity if they cannot be the same."""
-        own = self.colour or (self.id,) * 3
-        distance = float(np.linalg.norm(np.subtract(own, colour)))
-        small_id = self.colour is None and (self.id or 0) < 64
+    @property
+    def shade(self) -> Colour:
+        """The colour, or the grey level as one."""
+        level = self.id or 0
+        return self.colour or (level, level, level)
+
+    def closest(self, colours: Iterable[Colour]) -> Colour | None:
+        """The colour that this value is, give or take what saving it has changed."""
+        small_id = self.colour is None and self.shade[0] < _LARGEST_ID
         slack = 0 if small_id else _JPEG_SHIFT if self.blurred else _ROUNDING
-        return distance if distance <= slack else np.inf
+        distance = functools.partial(math.dist, self.shade)
+        return min((c for c in colours if distance(c) <= slack), key=distance, default=None)
 
     def __str__(self) -> str:
         return "#{:02x}{:02x}{:02x}".format(*self.colour) if self.colour else str(self.id)
@@ -104,8 +114,8 @@ def read_colour_mask(path: Path, classes: Sequence[str], *, nearest: bool = Fals
         pixels, palette, _ = _load(path)
         return _nearest(pixels if palette is None else palette[pixels[..., 0]], colours)[0]
     mask = read_mask(path)
-    distances = np.array([[value.distance(colour) for colour in colours] for value in mask.values])
-    return mask.labels(np.where(np.isinf(distances.min(1)), IGNORE, distances.argmin(1)).tolist())
+    found = [value.closest(colours) for value in mask.values]
+    return mask.labels([IGNORE if colour is None else colours.index(colour) for colour in found])
 
 
 def fit_to_scene(
@@ -208,7 +218,7 @@ def _to_ids(path: Path, pixels: np.ndarray) -> Pixels:
 def _exact_mask(pixels: Pixels, palette: np.ndarray | None) -> Mask | None:
     """Every distinct value as an area, or None if edges were smoothed."""
     codes = _pack(pixels)
-    found = np.unique(np.append(codes[:, 0], codes[:, 1:][codes[:, 1:] != codes[:, :-1]]))
+    found = _distinct(codes.ravel())
     if len(found) > IGNORE:
         return None
     areas = np.searchsorted(found, codes).astype(np.uint8)
@@ -231,8 +241,7 @@ def _blurred_mask(pixels: Pixels) -> Mask:
     pixels = pixels.clip(0, 255).astype(np.uint8)
     flat_limit, noise = (0, 0) if _has_close_levels(pixels) else (_FLAT, _JPEG_NOISE)
     flat = _spread(pixels, 5) <= flat_limit
-    wide = _spread(pixels, 9) <= flat_limit
-    colours = _flat_colours(pixels[flat], pixels[wide], noise)
+    colours = _flat_colours(pixels, flat, _spread(pixels, 9) <= flat_limit, noise)
     if not len(colours):
         return Mask(np.full(pixels.shape[:2], IGNORE, np.uint8), ())
     areas, distances = _nearest(pixels, colours)
@@ -259,14 +268,16 @@ def _has_close_levels(pixels: Pixels) -> bool:
         return False
     counts = np.bincount(pixels[_spread(pixels, 9) == 0].ravel())
     levels = np.flatnonzero(counts > 0.02 * pixels.size)
-    return bool(pixels.max() < 64 or (np.diff(levels[levels < 64]) <= _JPEG_NOISE).any())
+    gaps = np.diff(levels[levels < _LARGEST_ID])
+    return bool(pixels.max() < _LARGEST_ID or (gaps <= _JPEG_NOISE).any())
 
 
-def _flat_colours(flat: np.ndarray, wide: np.ndarray, noise: float) -> Int[np.ndarray, "K C"]:
+def _flat_colours(pixels: Pixels, flat: Area, wide: Area, noise: float) -> Int[np.ndarray, "K C"]:
     """The commonest colours of flat areas, each standing for all that lie within the noise."""
-    codes, counts = np.unique(_pack(flat), return_counts=True)
-    shades = _unpack(codes, flat.shape[-1])
-    in_wide_area = np.isin(codes, _pack(wide))
+    packed = _pack(pixels)
+    codes, counts = np.unique(packed[flat], return_counts=True)
+    shades = _unpack(codes, pixels.shape[-1])
+    in_wide_area = np.isin(codes, _distinct(packed[wide]))
     colours = shades[:0]
     while counts.any() and len(colours) < IGNORE:
         colour = shades[counts.argmax()]
@@ -292,10 +303,14 @@ def _is_blend(colour: np.ndarray, others: np.ndarray, tolerance: float) -> bool:
 
 def _nearest(pixels: Pixels, colours: np.ndarray | Sequence[Colour]) -> tuple[LabelMap, np.ndarray]:
     """Each pixel's closest colour, and how far that is."""
-    codes, where = np.unique(_pack(pixels), return_inverse=True)
-    shades = _unpack(codes, pixels.shape[-1])
-    distances = np.stack([np.linalg.norm(shades - colour, axis=1) for colour in colours])
-    return distances.argmin(0).astype(np.uint8)[where], distances.min(0)[where]
+    closest = np.zeros(pixels.shape[:2], np.uint8)
+    least = np.full(pixels.shape[:2], np.inf, np.float32)
+    planes = np.moveaxis(pixels, -1, 0).astype(np.float32, order="C")
+    for index, colour in enumerate(np.asarray(colours, np.float32)):
+        squares = np.square(planes - colour[:, None, None]).sum(0)
+        closest[squares < least] = index
+        least = np.minimum(least, squares)
+    return closest, np.sqrt(least)
 
 
 def _as_mask(
@@ -317,6 +332,11 @@ def _pack(pixels: np.ndarray) -> np.ndarray:
     return codes
 
 
+def _distinct(codes: Int[np.ndarray, " N"]) -> Int[np.ndarray, " K"]:
+    """`np.unique`, quickly for a mask's long runs of one value."""
+    return np.unique(np.append(codes[:1], codes[1:][codes[1:] != codes[:-1]]))
+
+
 def _unpack(codes: np.ndarray, channels: int) -> np.ndarray:
     return codes[:, None] if channels == 1 else codes[:, None] >> np.array([16, 8, 0]) & 255
 
@@ -324,8 +344,8 @@ def _unpack(codes: np.ndarray, channels: int) -> np.ndarray:
 def _spread(pixels: np.ndarray, side: int) -> UInt8[np.ndarray, "H W"]:
     """The largest difference within the square around each pixel."""
     spread = cv2.morphologyEx(pixels, cv2.MORPH_GRADIENT, np.ones((side, side), np.uint8))
-    return spread if spread.ndim == 2 else np.maximum.reduce(cv2.split(spread))
+    return functools.reduce(np.maximum, cv2.split(spread))
 
 
-def _morph(area: Bool[np.ndarray, "H W"], operation: int, side: int) -> Bool[np.ndarray, "H W"]:
+def _morph(area: Area, operation: int, side: int) -> Area:
     return cv2.morphologyEx(area.view(np.uint8), operation, np.ones((side, side), np.uint8)) > 0
