@@ -1,26 +1,162 @@
-"""Finds the lenslet pitch of a picture."""
+"""Tells a lenslet image from a photograph, and finds its pitch.
+
+A lenslet image breaks at the edge of every cell. So do JPEG blocks and enlarged photographs, so a
+break only proposes a pitch, and the views that it gives must then behave as views. Across one cell
+any resampled photograph moves forward, by at most a cell. Views move by their disparity.
+"""
+
+import functools
+import itertools
 
 import numpy as np
+from jaxtyping import UInt8
 
+from fcm_jax.lightfield.breaks import JPEG_BLOCK, LEAST_CELLS, Break, find_breaks
 from fcm_jax.lightfield.options import Grid
-from fcm_jax.lightfield.samples import to_grey
-from fcm_jax.lightfield.types import Picture
+from fcm_jax.lightfield.sweep import Sweep, measure_sweep
+
+_MOST_CELLS = 560
+_GRIDS_TRIED = 4
+_CAMERA_CELLS = 100
+"""A camera's views have more pixels a side than this, and few photographs as many blocks."""
+TRACE = None
 
 
-def find_lenslet_grid(picture: Picture, lossy: bool) -> Grid | None:
-    """The views per lenslet, or None."""
-    grey = to_grey(picture)
-    rows, columns = _pitch(grey.T), _pitch(grey)
-    return (rows, columns) if rows and columns else None
+def find_lenslet_grid(grey: UInt8[np.ndarray, "H W"], lossy: bool) -> Grid | None:
+    """Pixels per lenslet, down and across. A cropped image's size is no multiple of them."""
+    down, across = find_breaks(grey.T, lossy), find_breaks(grey, lossy)
+    for rows, columns in _likeliest_pairs(down, across, grey.shape)[:_GRIDS_TRIED]:
+        if _holds_views(grey, rows, columns, lossy):
+            return rows.pitch, columns.pitch
+    return None
 
 
-def _pitch(grey: np.ndarray) -> int:
-    lines = grey[:: len(grey) // 200 + 1].astype(np.int16)
-    steps = np.abs(np.diff(lines, append=lines[:, -1:])).mean(0)
-    best = (1.15, 0)
-    for pitch in range(3, 21):
-        if len(steps) % pitch == 0 and len(steps) >= 16 * pitch and pitch % 4:
-            folded = steps.reshape(-1, pitch)[:-1].mean(0)
-            if folded[:-1].max() > 0:
-                best = max(best, (folded[-1] / folded[:-1].max(), pitch))
-    return best[1]
+def _likeliest_pairs(
+    down: dict[int, Break], across: dict[int, Break], shape: tuple[int, ...]
+) -> list[tuple[Break, Break]]:
+    ranked = []
+    for rows, columns in itertools.product(sorted({*down, *across}), repeat=2):
+        pair = down.get(rows, Break(rows)), across.get(columns, Break(columns))
+        clear = all(found.is_clear for found in pair)
+        fits = shape[0] % rows == 0 and shape[1] % columns == 0
+        # A scene may vary along one axis only, and an image may have lost its last few pixels.
+        lenient = rows == columns >= 5 and rows % JPEG_BLOCK
+        allowed = (clear and fits) or (lenient and (clear or fits))
+        if allowed and min(shape[0] // rows, shape[1] // columns) >= LEAST_CELLS:
+            odds = _odds(pair[0]) * _odds(pair[1]) * (6 if rows == columns else 1)
+            ranked.append((odds, pair))
+    return [pair for _, pair in sorted(ranked, key=lambda entry: -entry[0])]
+
+
+def _odds(found: Break) -> float:
+    may_be_blocks = found.pitch % JPEG_BLOCK == 0 and not found.rim
+    return min(found.strength / 8, 0.1) + 0.005 if may_be_blocks else found.strength + 0.005
+
+
+def _holds_views(grey: np.ndarray, down: Break, across: Break, lossy: bool) -> bool:
+    cells = _central_cells(grey, down.pitch, across.pitch)
+    axes = _Axis(cells.transpose(2, 3, 0, 1), down), _Axis(cells, across)
+    if TRACE is not None:
+        TRACE.append(axes)
+    if lossy and down.pitch != across.pitch and any(axis.may_be_blocks for axis in axes):
+        return False
+    if all(axis.moves for axis in axes):
+        return True
+    if grey.shape[0] % down.pitch or grey.shape[1] % across.pitch or not _shows_scene(cells):
+        return False
+    is_square = down.pitch == across.pitch >= 5 and down.pitch % JPEG_BLOCK
+    for one, other in (axes, axes[::-1]):
+        agrees = other.is_broken or (is_square and not other.is_continuous)
+        if agrees and one.found.is_clear and one.moves:
+            return True
+    return all(axis.stands_still(lossy) for axis in axes)
+
+
+def _central_cells(grey: np.ndarray, rows: int, columns: int) -> UInt8[np.ndarray, "y u x v"]:
+    height, width = grey.shape[0] // rows, grey.shape[1] // columns
+    cells = grey[: height * rows, : width * columns].reshape(height, rows, width, columns)
+    top, left = max(0, height - _MOST_CELLS) // 2, max(0, width - _MOST_CELLS) // 2
+    return cells[top : top + _MOST_CELLS, :, left : left + _MOST_CELLS]
+
+
+def _shows_scene(cells: UInt8[np.ndarray, "y u x v"]) -> bool:
+    """Neighbouring pixels of a view are alike; the squares of a chequer or a tiled wall are not."""
+    view = cells.mean(axis=(1, 3), dtype=np.float32)
+    return bool(max(np.diff(view, axis=0).var(), np.diff(view, axis=1).var()) < 1.6 * view.var())
+
+
+class _Axis:
+    """The evidence along one axis, from the well-lit views of the cells' middle rows."""
+
+    def __init__(self, cells: UInt8[np.ndarray, "y u x v"], found: Break) -> None:
+        margin = cells.shape[1] // 3
+        views = cells[:, margin : cells.shape[1] - margin].mean(axis=1, dtype=np.float32)
+        brightness = views[::4, ::4].mean(axis=(0, 1))
+        lit = np.flatnonzero(brightness >= 0.7 * brightness.max())
+        self.found = found
+        self.views = views[..., lit[0] : lit[-1] + 1] if len(lit) > 1 else views
+        # Blocks and sharpening push a photograph a little past standing still or one cell.
+        self.slack = 0.05 if found.pitch % JPEG_BLOCK else 0.2
+        self.span = self.views.shape[-1] - 1
+        self.sweep = self._sweep(self.span)
+        # The shift against a photograph's: 1 there, and 0 where the views are the same.
+        self.pace = self.sweep.along * found.pitch / self.span
+        self.pace_error = self.sweep.error * found.pitch / self.span
+
+    def _sweep(self, steps: int) -> Sweep:
+        first = (self.span - steps) // 2
+        before, after = self.views[..., first], self.views[..., first + steps]
+        return measure_sweep(before, after, allowed=1 + self.slack)
+
+    @functools.cached_property
+    def moves(self) -> bool:
+        """The views show parallax that no resampling of a photograph gives."""
+        # A first-order fit loses a shift of several pixels, so nearer views are tried too.
+        nearer = (self._sweep(steps) for steps in (3, 1) if steps < self.span)
+        return any(
+            sweep.outside > 0.3 or abs(sweep.along - 0.5) > 0.5 + self.slack + 4 * sweep.error
+            for sweep in itertools.chain([self.sweep], nearer)
+        )
+
+    @property
+    def is_continuous(self) -> bool:
+        """The picture runs through the cells as a photograph's does."""
+        return abs(self.pace - 1) + 2 * self.pace_error < 0.3 and not self.moves
+
+    @property
+    def may_be_blocks(self) -> bool:
+        """The pitch is JPEG's, and the picture is smooth enough for its blocks to show."""
+        return self.found.pitch % JPEG_BLOCK == 0 and not self.found.rim and self.sweep.contrast < 4
+
+    @property
+    def is_broken(self) -> bool:
+        """The cells' edges show, and JPEG blocks are not the cause."""
+        found = self.found
+        if found.pitch % JPEG_BLOCK == 0:
+            return bool(found.rim or (found.jump > 1.2 and not self.may_be_blocks))
+        return bool(found.rim or found.jump > (0.15 if found.pitch > 2 else 0.6))
+
+    def stands_still(self, lossy: bool) -> bool:
+        """The views hardly move, as near the plane of focus, yet they are no enlargement."""
+        found = self.found
+        departs = abs(self.pace - 1) > 0.15 + 3 * self.pace_error
+        camera_sized = min(self.views.shape[:2]) >= _CAMERA_CELLS
+        if found.rim:
+            deep = found.rim > 0.3 or (camera_sized and found.pitch % JPEG_BLOCK != 0)
+            return departs or (deep and found.pitch >= 5)
+        if np.array_equal(self.views[..., 0], self.views[..., -1]):
+            return False
+        textured = self.sweep.contrast > 1.5
+        if lossy and textured and self.pace < 0.45 and found.jump > 0.7:
+            return False  # repeated pixels, a little blurred by compression
+        if found.pitch <= 4:
+            return not lossy and textured and departs and found.jump > 0.15 and found.roughness > 1.6
+        if found.pitch % JPEG_BLOCK == 0:
+            return not self.may_be_blocks and departs and found.jump > 1
+        if textured and departs:
+            return found.jump > 0.03
+        # A scaled JPEG has blocks of any pitch, though mostly even, where it has no noise.
+        noisy = np.abs(np.diff(self.views[::4, ::4])).mean() > 0.3 and found.roughness > 1.7
+        if camera_sized and (noisy or (found.pitch % 2 and found.roughness > 1.4)):
+            return bool(found.jump or found.hint > 0.1)
+        return bool(noisy and found.jump > 0.4)

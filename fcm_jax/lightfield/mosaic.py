@@ -1,9 +1,126 @@
-"""Finds the grid of a mosaic of views."""
+"""Tells a mosaic of views from a photograph, and finds its grid.
 
+A mosaic has seams between tiles that look alike. So has a tiled wall or a repeated texture, so
+the tiles must also differ as views do: by parallax, or by the vignetting of the outer views.
+"""
+
+import dataclasses
+import itertools
+
+import cv2
+import numpy as np
+from einops import rearrange
+from jaxtyping import Float, UInt8
+
+from fcm_jax.lightfield.breaks import sample_lines
+from fcm_jax.lightfield.likeness import best_match, fine_detail, thumbnail
 from fcm_jax.lightfield.options import Grid
-from fcm_jax.lightfield.types import Picture
+from fcm_jax.lightfield.sweep import Sweep, measure_sweep
+
+_COUNTS = range(2, 33)
+_LEAST_SIDE = 16
+_SEAM_REACH = 34
+_GRIDS_TRIED = 4
+_COMPARED_SIDE = 384
+TRACE = None
 
 
-def find_mosaic_grid(picture: Picture, lossy: bool) -> Grid | None:
-    """Not detected yet: mosaics need --layout and --grid."""
+@dataclasses.dataclass(frozen=True)
+class Mosaic:
+    """Like tiles with seams between them."""
+
+    grid: Grid
+    certain: bool
+    """False where the tiles differ, but too faintly to tell views from a repeated picture."""
+
+
+@dataclasses.dataclass(frozen=True)
+class _Seams:
+    """The borders between `count` equal parts of one axis."""
+
+    count: int
+    evidence: float
+    dominant: bool
+    """No line in a tile is as sharp as its border."""
+
+
+def find_mosaic(grey: UInt8[np.ndarray, "H W"], lossy: bool) -> Mosaic | None:
+    """The mosaic that a picture is, or may be."""
+    pairs = itertools.product(_find_seams(grey.T), _find_seams(grey))
+    ranked = sorted(pairs, key=lambda pair: -pair[0].evidence * pair[1].evidence)
+    for down, across in ranked[:_GRIDS_TRIED]:
+        tiles = rearrange(grey, "(u y) (v x) -> u v y x", u=down.count, v=across.count)
+        lines = tiles[down.count // 2], tiles[:, across.count // 2].transpose(0, 2, 1)
+        if not (all(map(_look_alike, lines)) and any(map(_repeats_once, lines))):
+            continue
+        sweeps = [sweep for line in lines for sweep in _sweeps(line)]
+        if TRACE is not None:
+            TRACE.extend(sweeps)
+        if any(map(_shows_parallax, sweeps)) or all(map(_is_vignetted, lines)):
+            return Mosaic((down.count, across.count), certain=True)
+        repeated = (tiles[0] == tiles[0, 0]).all() or (lossy and sweeps[0].contrast > 1.5)
+        if down.dominant and across.dominant and not repeated:
+            return Mosaic((down.count, across.count), certain=False)
+        return None
     return None
+
+
+def _find_seams(grey: UInt8[np.ndarray, "H W"]) -> list[_Seams]:
+    """The numbers of equal parts whose borders are sharper than the picture beside them."""
+    height, width = grey.shape
+    counts = [n for n in _COUNTS if width % n == 0 and width >= n * _LEAST_SIDE]
+    if not counts or height < 2 * _LEAST_SIDE:
+        return []
+    steps = np.abs(np.diff(sample_lines(grey))).mean(axis=0) + 0.01
+    found = []
+    for count in counts:
+        side = width // count
+        borders = np.arange(1, count) * side - 1
+        # Eight pixels away lies the next edge of a JPEG block.
+        near, blocks = (steps[borders[:, None] + at] for at in ([-3, -2, 2, 3], [-8, 8]))
+        ratios = steps[borders] / np.maximum(np.median(near, axis=1), blocks.min(axis=1))
+        folded = steps[: width - side].reshape(count - 1, side).mean(axis=0)
+        # The edges of lenslets come again and again within a tile.
+        rivals = np.append(folded[1:-2][:_SEAM_REACH], folded[1:-2][-_SEAM_REACH:])
+        if np.mean(ratios > 1.1) > 0.55 and folded[-1] > 1.05 * np.sort(rivals)[-4]:
+            evidence = np.log(ratios).mean() * (count - 1) ** 0.5
+            found.append(_Seams(count, evidence, folded[-1] > 1.3 * folded[:-1].max()))
+    return found
+
+
+def _look_alike(line: UInt8[np.ndarray, "views H W"]) -> bool:
+    """Whether the middle tiles of a row match their neighbours, as wholes."""
+    middle = len(line) // 2
+    details = [fine_detail(thumbnail(tile)) for tile in line[max(0, middle - 1) : middle + 2]]
+    return all(best_match(a, b) > 0.6 for a, b in itertools.pairwise(details))
+
+
+def _repeats_once(line: UInt8[np.ndarray, "views H W"]) -> bool:
+    """A view is unlike the window that straddles a seam; a piece of a fine pattern is not."""
+    before, after = line[len(line) // 2 - 1], line[len(line) // 2]
+    cut = round(0.382 * before.shape[1])
+    straddling = np.hstack([before[:, cut:], after[:, :cut]])
+    own, beside, across = (fine_detail(thumbnail(tile)) for tile in (before, after, straddling))
+    return best_match(own, across) < best_match(own, beside) - 0.1
+
+
+def _sweeps(line: UInt8[np.ndarray, "views H W"]) -> list[Sweep]:
+    """Neighbours show a large disparity, and views far apart a small one."""
+    middle, reach = len(line) // 2, max(1, len(line) // 3)
+    pairs = (middle - 1, middle), (middle - reach, min(middle + reach, len(line) - 1))
+    return [measure_sweep(_shrunk(line[a]), _shrunk(line[b]), allowed=0) for a, b in pairs]
+
+
+def _shows_parallax(sweep: Sweep) -> bool:
+    return sweep.outside > 0.3 or abs(sweep.along) > 0.03 + 4 * sweep.error
+
+
+def _is_vignetted(line: UInt8[np.ndarray, "views H W"]) -> bool:
+    brightness = line[:, ::4, ::4].mean(axis=(1, 2))
+    return bool(len(line) >= 5 and brightness[[0, -1]].max() < 0.7 * brightness[len(line) // 2])
+
+
+def _shrunk(tile: UInt8[np.ndarray, "H W"]) -> Float[np.ndarray, "h w"]:
+    scale = min(1, _COMPARED_SIDE / min(tile.shape))
+    samples = np.ascontiguousarray(tile, np.float32)
+    return cv2.resize(samples, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)

@@ -11,9 +11,9 @@ from fcm_jax.lightfield.arrays import ARRAY_SUFFIXES, read_array
 from fcm_jax.lightfield.geometry import transform_plane
 from fcm_jax.lightfield.images import IMAGE_SUFFIXES, read_image
 from fcm_jax.lightfield.lenslet import find_lenslet_grid
-from fcm_jax.lightfield.mosaic import find_mosaic_grid
+from fcm_jax.lightfield.mosaic import find_mosaic
 from fcm_jax.lightfield.options import Grid, combine_view_axes, parse_grid, parse_view_axes
-from fcm_jax.lightfield.samples import describe_samples, to_rgb8
+from fcm_jax.lightfield.samples import describe_samples, to_grey, to_rgb8
 from fcm_jax.lightfield.types import Layout, LightField, Picture, ReadOptions
 from fcm_jax.lightfield.view_folders import is_view_folder, read_views, view_files
 
@@ -147,13 +147,11 @@ def _unpack(
     if layout == "photo" or grid == (1, 1):
         return picture[None, None], "photo"
     height, width = picture.shape[:2]
-    if grid and (height % grid[0] or width % grid[1]):
-        raise InputError(
-            f"{path}: {width}x{height} pixels do not divide into {grid[0]}x{grid[1]} views. "
-            "Check --grid, which is ROWSxCOLUMNS."
-        )
+    if grid:
+        _check_divides(path, picture, grid)
     if not (layout and grid):
         layout, grid = _detect(path, picture, layout, grid, lossy)
+        _check_divides(path, picture, grid)
     rows, columns = grid
     if layout == "lenslet":
         cells = picture.reshape(height // rows, rows, width // columns, columns, 3)
@@ -162,13 +160,30 @@ def _unpack(
     return tiles.transpose(0, 2, 1, 3, 4), layout
 
 
+def _check_divides(path: Path, picture: Picture, grid: Grid) -> None:
+    height, width = picture.shape[:2]
+    if height % grid[0] or width % grid[1]:
+        raise InputError(
+            f"{path}: {width}x{height} pixels do not divide into {grid[0]}x{grid[1]} views. "
+            "Crop it to whole views, or check --layout and --grid ROWSxCOLUMNS."
+        )
+
+
 def _detect(
     path: Path, picture: Picture, layout: Layout | None, grid: Grid | None, lossy: bool
 ) -> tuple[Layout, Grid]:
-    if layout != "lenslet" and (found := find_mosaic_grid(picture, lossy)):
-        return "mosaic", grid or found
-    if layout != "mosaic" and (found := find_lenslet_grid(picture, lossy)):
-        return "lenslet", grid or found
+    grey = to_grey(picture)
+    mosaic = None if layout == "lenslet" else find_mosaic(grey, lossy)
+    if mosaic and (mosaic.certain or layout or grid == mosaic.grid):
+        return "mosaic", grid or mosaic.grid
+    if mosaic:
+        raise InputError(
+            f"{path}: it has like tiles with no clear parallax, so it may be views or a repeated "
+            f"picture. Pass --layout mosaic --grid {mosaic.grid[0]}x{mosaic.grid[1]}, or "
+            "--layout photo."
+        )
+    if layout != "mosaic" and (pitch := find_lenslet_grid(grey, lossy)):
+        return "lenslet", grid or pitch
     if layout or grid:
         raise InputError(
             f"{path}: its pixels do not show how it holds its views. Pass both --layout "

@@ -9,21 +9,18 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Literal, TypeAlias
 
-import cv2
 import numpy as np
-from jaxtyping import Float
 
 from fcm_jax.errors import InputError
 from fcm_jax.lightfield.images import image_size, read_image, read_picture
+from fcm_jax.lightfield.likeness import Thumbnail, best_match, fine_detail, thumbnail
 from fcm_jax.lightfield.options import Grid
 from fcm_jax.lightfield.samples import check_size, describe_samples, to_grey, to_rgb8
 from fcm_jax.lightfield.types import LightField
 from fcm_jax.lightfield.view_names import Series, find_series
 
-Thumbnail: TypeAlias = Float[np.ndarray, "side side"]
 Likeness: TypeAlias = Literal["alike", "different", "blank"]
 
-_SIDE = 64
 _PAIRS = 5
 
 
@@ -129,12 +126,12 @@ def _check_row_length(folder: Path, files: Sequence[Path], columns: int) -> None
         return
     start = columns * (columns // 2)
     first, above, before = (_thumbnail(files[i]) for i in (start, start - columns, start - 1))
-    if _distance(first, above) > 1.5 * _distance(first, before) + 0.05 * first.std():
-        if _compare(first, before) == "alike":
-            raise InputError(
-                f"{folder}: its views do not run row by row over a {columns}x{columns} grid. "
-                "Give the grid as --grid ROWSxCOLUMNS, or name the files by row and column."
-            )
+    follows = _distance(first, above) > 1.5 * _distance(first, before) + 0.02 * first.std()
+    if follows and _compare(first, before) == "alike":
+        raise InputError(
+            f"{folder}: its views do not run row by row over a {columns}x{columns} grid. "
+            "Give the grid as --grid ROWSxCOLUMNS, or name the files by row and column."
+        )
 
 
 def _decode(files: Sequence[Path]) -> tuple[np.ndarray, str]:
@@ -165,20 +162,20 @@ def _shows_one_scene(series: Series, grid: Grid | None = None) -> bool:
     stated = series.says_views or grid is not None
     if not stated and (rows < 3 or len(series.files) <= rows * columns - rows):
         return False
-    thumbnail = functools.cache(_thumbnail)
+    small = functools.cache(_thumbnail)
     votes: collections.Counter[Likeness] = collections.Counter()
     steps = []
     for a, b in _neighbours(series):
         # A damaged view is for reading to report.
         with contextlib.suppress(InputError):
             same_size = image_size(a) == image_size(b)
-            votes[_compare(thumbnail(a), thumbnail(b)) if same_size else "different"] += 1
-            steps += [_distance(thumbnail(a), thumbnail(b))] if same_size else []
+            votes[_compare(small(a), small(b)) if same_size else "different"] += 1
+            steps += [_distance(small(a), small(b))] if same_size else []
         if votes["different"] > _PAIRS // 2:
             return False
     if stated:
         return votes["different"] <= votes["alike"] + votes["blank"]
-    return votes["alike"] > votes["different"] and _drifts(series, steps, thumbnail)
+    return votes["alike"] > votes["different"] and _drifts(series, steps, small)
 
 
 def _neighbours(series: Series) -> list[tuple[Path, Path]]:
@@ -200,19 +197,18 @@ def _neighbours(series: Series) -> list[tuple[Path, Path]]:
     return pairs
 
 
-def _drifts(series: Series, steps: list[float], thumbnail: Callable[[Path], Thumbnail]) -> bool:
+def _drifts(series: Series, steps: list[float], small: Callable[[Path], Thumbnail]) -> bool:
     """Far views differ more than neighbours do, which repeated shots of one thing do not."""
     files = [series.files[place] for place in sorted(series.files)]
     spans = []
     for index in range(3):
         with contextlib.suppress(InputError):
-            spans.append(_distance(thumbnail(files[index]), thumbnail(files[-1 - index])))
+            spans.append(_distance(small(files[index]), small(files[-1 - index])))
     return bool(spans) and bool(np.median(spans) > 1.25 * np.median(steps))
 
 
 def _thumbnail(path: Path) -> Thumbnail:
-    grey = to_grey(read_picture(path)).astype(np.float32)
-    return cv2.resize(grey, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
+    return thumbnail(to_grey(read_picture(path)))
 
 
 def _distance(a: Thumbnail, b: Thumbnail) -> float:
@@ -220,12 +216,8 @@ def _distance(a: Thumbnail, b: Thumbnail) -> float:
 
 
 def _compare(a: Thumbnail, b: Thumbnail) -> Likeness:
-    """Matches detail, at any shift that a camera array gives: all skies share a gradient."""
-    details = [cv2.GaussianBlur(t, (0, 0), 1) - cv2.GaussianBlur(t, (0, 0), 4) for t in (a, b)]
-    if min(detail.std() for detail in details) < 0.05:
-        return "blank"
-    margin = _SIDE // 8
-    middle = details[1][margin:-margin, margin:-margin]
-    if cv2.matchTemplate(details[0], middle, cv2.TM_CCOEFF_NORMED).max() > 0.6:
+    details = fine_detail(a), fine_detail(b)
+    faint, strong = sorted(detail.std() for detail in details)
+    if faint > 0.05 and best_match(*details) > 0.6:
         return "alike"
-    return "blank" if max(detail.std() for detail in details) < 0.5 else "different"
+    return "blank" if faint <= 0.05 or strong < 0.5 else "different"
