@@ -11,6 +11,8 @@ from typing import Any
 import h5py
 import numpy as np
 import scipy.io
+from jaxtyping import Float
+from scipy.io.matlab import MatReadError
 
 from fcm_jax.errors import InputError
 from fcm_jax.lightfield.options import Grid
@@ -25,7 +27,8 @@ from fcm_jax.lightfield.types import LightField
 
 ARRAY_SUFFIXES = frozenset({".npy", ".mat", ".h5", ".hdf5"})
 
-# u, v: view row and column; n: views in a list; y, x: pixels; c: channel. Likeliest first.
+_AXIS_NAMES = {"u": "view row", "v": "view column", "n": "view", "y": "y", "x": "x", "c": "channel"}
+# Likeliest first.
 _AXIS_ORDERS = {
     5: ("uvyxc", "yxuvc", "uvcyx", "cuvyx", "yxcuv", "cyxuv"),
     4: ("nyxc", "ncyx", "uvyx", "yxuv", "yxcn"),
@@ -34,7 +37,8 @@ _AXIS_ORDERS = {
 }
 _KNOWN_NAMES = ("lf", "lightfield", "light_field", "hr_sai_y")
 _MATLAB_NUMBERS = ("double", "single", "int", "uint")
-_BLOCK_BYTES = 1 << 26
+_DAMAGE = (OSError, ValueError, EOFError, LookupError, TypeError, RuntimeError, zlib.error, MatReadError)
+_BLOCK_BYTES = 1 << 24
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,8 +71,7 @@ def read_array(path: Path, grid: Grid | None) -> StoredArray:
             return _convert(variable, path, grid)
     except (InputError, PermissionError):
         raise
-    except (OSError, ValueError, EOFError, LookupError, TypeError, RuntimeError, zlib.error,
-            scipy.io.matlab.MatReadError) as error:  # fmt: skip
+    except _DAMAGE as error:
         raise InputError(
             f"{path}: it is truncated, damaged or not an array of numbers ({error}). "
             "Copy or export it again."
@@ -101,7 +104,8 @@ def _load_matlab5(path: Path) -> _Variable:
         shapes = {name: shape for name, shape, kind in listed if kind.startswith(_MATLAB_NUMBERS)}
         name = _choose(shapes, path)
         _check_shape(path, shapes[name])
-        return _Variable(name, scipy.io.loadmat(file, variable_names=[name])[name])
+        # MATLAB stores the last axis slowest, so backwards is the order of memory.
+        return _Variable(name, scipy.io.loadmat(file, variable_names=[name])[name].T, backwards=True)
 
 
 def _find_dataset(file: h5py.File, path: Path) -> _Variable:
@@ -117,14 +121,24 @@ def _find_dataset(file: h5py.File, path: Path) -> _Variable:
     name = _choose(shapes, path)
     data = file[name]
     _check_shape(path, data.shape)
-    # `h5write` leaves no mark but the order; BasicLFSR's Python scripts copy that order.
-    backwards = (
-        path.suffix.lower() == ".mat"
-        or "MATLAB_class" in data.attrs
-        or "_SAI_" in name
-        or (data.ndim == 5 and _axis_order(data.shape, None) == "cyxuv")
-    )
-    return _Variable(name, data, backwards)
+    if name == "Hr_SAI_y" and shapes.get("Sr_SAI_cbcr") == (2, *data.shape):
+        return _Variable(name, _from_ycbcr(data, file["Sr_SAI_cbcr"]), backwards=True)
+    order = _axis_order(data.shape, None)
+    # `h5write` leaves no mark but the order, and BasicLFSR's Python scripts copy that order.
+    unmarked = order == "cyxuv" or "_SAI_" in name
+    is_matlab = "MATLAB_class" in data.attrs or (path.suffix.lower() == ".mat" and order != "uvyxc")
+    return _Variable(name, data, backwards=is_matlab or unmarked)
+
+
+def _from_ycbcr(luma: h5py.Dataset, chroma: h5py.Dataset) -> Float[np.ndarray, "3 W H"]:
+    """BasicLFSR's planes, in the studio range of ITU-R BT.601, as RGB."""
+    rgb = np.empty((3, *luma.shape), np.float32)
+    grey = (luma[()] - 16 / 255) * (255 / 219)
+    blue, red = (chroma[()] - 128 / 255) * (255 / 224)
+    rgb[0] = grey + 1.402 * red
+    rgb[1] = grey - 0.344136 * blue - 0.714136 * red
+    rgb[2] = grey + 1.772 * blue
+    return rgb
 
 
 def _choose(shapes: Mapping[str, tuple[int, ...]], path: Path) -> str:
@@ -148,10 +162,10 @@ def _choose(shapes: Mapping[str, tuple[int, ...]], path: Path) -> str:
 
 def _check_shape(path: Path, shape: tuple[int, ...]) -> None:
     sides = list(shape)
-    channels = [side for side in sides if side <= 4]
+    channels = [side for side in sides if 0 < side <= 4]
     if channels and len(sides) > 2:
         sides.remove(max(channels))
-    check_size(path, *sides, min(shape, default=0) > 0)
+    check_size(path, *sides)
 
 
 def _axis_order(shape: tuple[int, ...], grid: Grid | None) -> str | None:
@@ -189,11 +203,11 @@ def _convert(variable: _Variable, path: Path, grid: Grid | None) -> StoredArray:
     light_field = np.empty((*views, size["y"], size["x"], 3), np.uint8)
     target = light_field.reshape(1, -1, *light_field.shape[2:]) if "n" in order else light_field
     for where, block in _blocks(variable.data, stored_order):
-        for view in np.ndindex(block.shape[:2]):
-            target[where][view] = to_rgb8(block[view], white)
-    note = f"{variable.name} has shape {shape}, read as ({', '.join(order)})"
-    return StoredArray(light_field, order[0] in "un" or len(order) > 3,
-                       describe_samples(dtype, white), note)  # fmt: skip
+        target[where] = to_rgb8(block, white)
+    axes = ", ".join(_AXIS_NAMES[axis] for axis in order)
+    note = f"{variable.name!r} has shape {shape}, read as ({axes})"
+    has_views = "u" in order or "n" in order
+    return StoredArray(light_field, has_views, describe_samples(dtype, white), note)
 
 
 def _grid_of(size: Mapping[str, int], path: Path, grid: Grid | None) -> Grid:

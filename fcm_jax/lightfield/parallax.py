@@ -24,6 +24,13 @@ _WIDEST_REACH = 3
 _LEAST_SHIFT = 0.15
 """Pixels, over the whole baseline. A point that moves less says nothing about direction."""
 _LEAST_VOTES = 10
+_DIRECTIONS = {
+    "none": (1, 0, 0, 1),
+    "flip-rows": (1, 0, 0, -1),
+    "swap": (0, 1, 1, 0),
+    "swap,flip-rows": (0, -1, 1, 0),
+}
+"""(x, y) per view column, then per view row, up to sign, by the correction that they call for."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,6 +41,8 @@ class Parallax:
     high: float
     view_axes: str | None = None
     """The `--view-axes` value that mends the light field, where parallax clearly asks for one."""
+    confirmed: bool = False
+    """Parallax clearly agrees with the view axes as they are."""
 
 
 def measure_parallax(light_field: LightField) -> Parallax | None:
@@ -51,15 +60,14 @@ def measure_parallax(light_field: LightField) -> Parallax | None:
         return Parallax(0.0, 0.0)
     across, across_span = _motion(light_field[rows // 2], centre, points, shrink)
     down, down_span = _motion(light_field[:, columns // 2], centre, points, shrink)
-    view_axes = None
-    if min(rows, columns) > 1:
-        view_axes = _needed_axes(across, down, _LEAST_SHIFT / min(across_span, down_span))
+    verdict = _vote(across, down, _LEAST_SHIFT / min(across_span, down_span))
+    view_axes = None if verdict == "none" else verdict
     swapped = "swap" in (view_axes or "")
     along_x, along_y = (down[:, 0], across[:, 1]) if swapped else (across[:, 0], down[:, 1])
     disparity = shrink * (along_x if columns > 1 else along_y)
     disparity = disparity[np.isfinite(disparity)]
     low, high = np.percentile(disparity, [5, 95]) if len(disparity) else (0, 0)
-    return Parallax(float(low), float(high), view_axes)
+    return Parallax(float(low), float(high), view_axes, confirmed=verdict == "none")
 
 
 def _grey(view: np.ndarray, shrink: int) -> Grey:
@@ -111,7 +119,7 @@ def _track(centre: Grey, view: Grey, points: Vectors, guess: Vectors | None) -> 
     # Vignetting would read as motion along the brightness gradient.
     view = cv2.convertScaleAbs(view, alpha=(cv2.mean(centre)[0] + 1) / (cv2.mean(view)[0] + 1))
     start = points + (0 if guess is None else guess)
-    ends, found, error = cv2.calcOpticalFlowPyrLK(
+    ends, found, _ = cv2.calcOpticalFlowPyrLK(
         centre,
         view,
         points,
@@ -123,14 +131,13 @@ def _track(centre: Grey, view: Grey, points: Vectors, guess: Vectors | None) -> 
     return np.where(found.astype(bool), ends - points, np.nan)
 
 
-def _needed_axes(across: Vectors, down: Vectors, least: float) -> str | None:
+def _vote(across: Vectors, down: Vectors, least: float) -> str | None:
     """The correction that nearly every moving point asks for, if there is one."""
     motion = np.hstack([across, down])
     size = np.linalg.norm(motion, axis=1)
     moving = size > least * 2**0.5
     directions = motion[moving] / size[moving, None]
-    expected = {"flip-rows": (1, 0, 0, -1), "swap": (0, 1, 1, 0), "swap,flip-rows": (0, -1, 1, 0)}
-    for view_axes, direction in expected.items():
+    for view_axes, direction in _DIRECTIONS.items():
         votes = np.sum(np.abs(directions @ direction) / 2**0.5 > 0.85)
         if votes >= max(_LEAST_VOTES, 0.75 * len(directions), 0.15 * len(motion)):
             return view_axes

@@ -21,6 +21,7 @@ __all__ = [
     "READER_VERSION",
     "Reading",
     "combine_view_axes",
+    "is_scene",
     "is_scene_file",
     "is_view_folder",
     "read",
@@ -84,6 +85,13 @@ def is_scene_file(path: Path) -> bool:
     """Whether a file's name is that of a light field or a photograph."""
     suffixes = IMAGE_SUFFIXES | ARRAY_SUFFIXES | _RAW_SUFFIXES
     return path.suffix.lower() in suffixes and not path.name.startswith(".")
+
+
+def is_scene(folder: Path, options: ReadOptions) -> bool:
+    """Whether a folder is one light field, by its pixels or by what the options say of it."""
+    if options.layout == "views":
+        return bool(view_files(folder))
+    return options.layout is None and is_view_folder(folder, parse_grid(options.grid))
 
 
 def scene_files(path: Path) -> list[Path]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from jaxtyping import Num
+from jaxtyping import Num, UInt8
 
 from fcm_jax.errors import InputError
 from fcm_jax.lightfield.types import Picture
@@ -15,7 +15,7 @@ MAX_PIXELS = 2_000_000_000
 
 _INTEGER_WHITES = (255, 1023, 4095, 65535)
 _BRIGHTEST_HIGHLIGHT = 16.0
-_STRIP_SAMPLES = 1 << 22
+_STRIP_SAMPLES = 1 << 20
 
 
 def check_size(path: Path, *sides: int) -> None:
@@ -46,7 +46,7 @@ def white_level(samples: Num[np.ndarray, "... H W colours"], path: Path) -> floa
     if not math.isfinite(low + high):
         raise InputError(f"{path}: it holds NaN or infinite values. Replace them and save again.")
     white = _float_white(samples, high) if samples.dtype.kind == "f" else _word_white(samples, high)
-    if high > 2 * white * _BRIGHTEST_HIGHLIGHT or (low < 0 and _is_signed(samples, white)):
+    if high > 1.5 * _INTEGER_WHITES[-1] or (low < 0 and _is_signed(samples, white)):
         raise InputError(
             f"{path}: its values run from {low:g} to {high:g}, which is no known range of "
             "brightness. Scale them to 0..1 or 0..255."
@@ -54,11 +54,11 @@ def white_level(samples: Num[np.ndarray, "... H W colours"], path: Path) -> floa
     return white
 
 
-def to_rgb8(samples: Num[np.ndarray, "H W colours"], white: float) -> Picture:
+def to_rgb8(samples: Num[np.ndarray, "... colours"], white: float) -> UInt8[np.ndarray, "... 3"]:
     """Rounds 0..white to 0..255, strip by strip so that no float copy of the whole is made."""
     if samples.dtype == np.uint8 and white == 255 and samples.shape[-1] == 3:
         return np.ascontiguousarray(samples)
-    picture = np.empty((*samples.shape[:2], 3), np.uint8)
+    picture = np.empty((*samples.shape[:-1], 3), np.uint8)
     step = max(1, _STRIP_SAMPLES // samples[0].size)
     for top in range(0, len(samples), step):
         strip = np.multiply(samples[top : top + step], 255 / white, dtype=np.float32)
@@ -66,7 +66,7 @@ def to_rgb8(samples: Num[np.ndarray, "H W colours"], white: float) -> Picture:
     return picture
 
 
-def to_grey(picture: Picture) -> Num[np.ndarray, "H W"]:
+def to_grey(picture: Picture) -> UInt8[np.ndarray, "H W"]:
     """Luma, as JPEG defines it, so that subsampled colour leaves no pattern in it."""
     return cv2.cvtColor(np.ascontiguousarray(picture), cv2.COLOR_RGB2GRAY)
 
@@ -79,7 +79,7 @@ def describe_samples(dtype: np.dtype, white: float) -> str:
 def _word_white(samples: np.ndarray, high: float) -> int:
     white = next((white for white in _INTEGER_WHITES if high <= white), _INTEGER_WHITES[-1])
     # A dark 8-bit picture widened to 16 bits is not a bright 10-bit one.
-    if 255 < white < 65535 and not (samples % 257).any():
+    if 255 < white < 65535 and not ((samples % 257).any() and (samples % 256).any()):
         return 65535
     return white
 

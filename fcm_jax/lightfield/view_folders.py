@@ -33,10 +33,10 @@ class StoredViews:
     note: str
 
 
-def is_view_folder(path: Path) -> bool:
+def is_view_folder(path: Path, grid: Grid | None = None) -> bool:
     """Whether a folder is one light field, whole or not, rather than separate pictures."""
     series = find_series(path) if path.is_dir() else []
-    return bool(series) and _shows_one_scene(series[0])
+    return bool(series) and _shows_one_scene(series[0], grid)
 
 
 def view_files(folder: Path) -> list[Path]:
@@ -159,8 +159,8 @@ def _decode(files: Sequence[Path]) -> tuple[np.ndarray, str]:
 def _shows_one_scene(series: Series, grid: Grid | None = None) -> bool:
     """Names that state a grid stand unless the pixels object; bare numbers need their support."""
     rows, columns = grid or series.grid
-    stated = series.says_views or grid is not None
-    if not stated and (rows < 3 or len(series.files) <= rows * columns - rows):
+    stated = series.says_views or (grid is not None and len(series.files) == rows * columns)
+    if not stated and (rows < 3 or len(series.files) <= rows * columns - columns):
         return False
     small = functools.cache(_thumbnail)
     votes: collections.Counter[Likeness] = collections.Counter()
