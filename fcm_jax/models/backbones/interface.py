@@ -33,6 +33,11 @@ class BackboneModule(nn.Module):
     stride: ClassVar[int] = 32
     convolutional: ClassVar[bool] = True
 
+    @property
+    def fully_connected(self) -> bool:
+        """Whether the descriptor comes from fc6 or fc7. If not, it ends with the map's mean."""
+        return getattr(self, "layer", "pool5") != "pool5"
+
     def __call__(self, images: Images) -> Features:
         raise NotImplementedError
 

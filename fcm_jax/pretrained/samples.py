@@ -1,0 +1,46 @@
+"""The samples that a backbone sees of a picture: the picture itself, its mirror image, crops."""
+
+from typing import Literal, TypeAlias
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from fcm_jax.lightfield.types import Picture
+from fcm_jax.models.backbones import INPUT_SIZE, BackboneModule
+
+Augmentation: TypeAlias = Literal["none", "flip", "crop"]
+"""One sample; that and its mirror image; or the centre and four corners, each also mirrored."""
+
+_CROPPED_FROM = 256
+# Every shape costs a compilation, so a picture is stretched to the nearest of a few.
+_ASPECTS = np.array([1, 4 / 3, 1.44, 16 / 9, 3])
+
+
+def samples(
+    picture: Picture, module: BackboneModule, augmentation: Augmentation, grey: bool
+) -> list[Picture]:
+    """The samples, each with a short side of `INPUT_SIZE`, unmirrored ones first."""
+    image = Image.fromarray(picture)
+    if grey:
+        image = image.convert("L").convert("RGB")
+    plain = _five_crops(image) if augmentation == "crop" else [_whole(image, module)]
+    mirrored = [] if augmentation == "none" else [ImageOps.mirror(sample) for sample in plain]
+    return [np.asarray(sample) for sample in plain + mirrored]
+
+
+def _whole(image: Image.Image, module: BackboneModule) -> Image.Image:
+    """All of the picture, or its central square where fully connected layers expect one."""
+    if module.fully_connected:
+        return ImageOps.fit(image, (INPUT_SIZE, INPUT_SIZE), Image.Resampling.BICUBIC)
+    aspect = _ASPECTS[np.abs(np.log(_ASPECTS * min(image.size) / max(image.size))).argmin()]
+    long = round(INPUT_SIZE * aspect / module.stride) * module.stride
+    size = (long, INPUT_SIZE) if image.width > image.height else (INPUT_SIZE, long)
+    return image.resize(size, Image.Resampling.BICUBIC)
+
+
+def _five_crops(image: Image.Image) -> list[Image.Image]:
+    side = min(image.size) * INPUT_SIZE / _CROPPED_FROM
+    right, bottom = image.width - side, image.height - side
+    corners = [(right / 2, bottom / 2), (0, 0), (right, 0), (0, bottom), (right, bottom)]
+    boxes = [(x, y, min(x + side, image.width), min(y + side, image.height)) for x, y in corners]
+    return [image.resize((INPUT_SIZE, INPUT_SIZE), Image.Resampling.BICUBIC, box) for box in boxes]

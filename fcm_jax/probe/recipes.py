@@ -1,0 +1,80 @@
+"""What turns a picture into an SVM's input, and the 14 such recipes of the paper's Table 1."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Literal
+
+from fcm_jax.errors import InputError
+from fcm_jax.runs.classifier import Augmentation, Layer, Pooling, Sampling
+
+DEFAULT_BACKBONE = "dinov2-base"
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    """A backbone and a way of sampling. With `test_pool` "none", tests are not augmented."""
+
+    backbone: str = DEFAULT_BACKBONE
+    augment: Augmentation = "none"
+    train_pool: Pooling = "separate"
+    test_pool: Pooling | Literal["none"] = "sum"
+    grey: bool = False
+    layer: Layer | None = None
+
+    def __post_init__(self) -> None:
+        if (self.train_pool == "stack") != (self.test_pool == "stack"):
+            raise InputError(
+                "stacked descriptors are longer than others, so an SVM cannot take both. "
+                "Give --train-pool stack and --test-pool stack together."
+            )
+
+    @property
+    def training(self) -> Sampling:
+        """How training pictures are sampled."""
+        return Sampling(self.augment, self.train_pool, self.grey)
+
+    @property
+    def testing(self) -> Sampling:
+        """How test pictures, and later any new picture, are sampled."""
+        if self.test_pool == "none" or self.augment == "none":
+            return Sampling(grey=self.grey)
+        return Sampling(self.augment, self.test_pool, self.grey)
+
+    def __str__(self) -> str:
+        network = " ".join(filter(None, [self.backbone, self.layer, "grey" if self.grey else None]))
+        if self.augment == "none":
+            return network
+        return f"{network}, {self.augment}: {self.train_pool} / {self.test_pool}"
+
+
+# Kalliatakis et al. letter the rows of Table 1 from m to z, and the same rows of Table 2 from a.
+PAPER_ROWS = {
+    "m": Recipe("cnn-f", "crop", "separate", "sum"),
+    "n": Recipe("cnn-s", "crop", "separate", "sum"),
+    "o": Recipe("cnn-m"),
+    "p": Recipe("cnn-m", "crop", "separate", "sum"),
+    "q": Recipe("cnn-m", "crop", "separate", "max"),
+    "r": Recipe("cnn-m", "crop", "sum", "sum"),
+    "s": Recipe("cnn-m", "crop", "stack", "stack"),
+    "t": Recipe("cnn-m", "crop", "separate", "none"),
+    "u": Recipe("cnn-m", "flip", "separate", "none"),
+    "v": Recipe("cnn-m", grey=True),
+    "w": Recipe("cnn-m", "crop", "separate", "sum", grey=True),
+    "x": Recipe("cnn-m-2048", "crop", "separate", "sum"),
+    "y": Recipe("cnn-m-1024", "crop", "separate", "sum"),
+    "z": Recipe("cnn-m-128", "crop", "separate", "sum"),
+}
+
+
+def paper_rows(
+    names: Sequence[str], backbone: str | None = None, layer: Layer | None = None
+) -> dict[str, Recipe]:
+    """The rows named by letter or as "all", on the paper's networks or else all on `backbone`."""
+    letters = [part.strip("() ").lower() for name in names for part in name.split(",") if part]
+    if unknown := [letter for letter in letters if letter not in (*PAPER_ROWS, "all")]:
+        raise InputError(f"the paper's Table 1 has no row {unknown[0]!r}. Give m to z, or all.")
+    return {
+        letter: dataclasses.replace(row, backbone=backbone or row.backbone, layer=layer)
+        for letter, row in PAPER_ROWS.items()
+        if letter in letters or "all" in letters
+    }

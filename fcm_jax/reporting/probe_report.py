@@ -1,0 +1,61 @@
+"""The page that `fcm probe` writes."""
+
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from fcm_jax.lightfield.types import Picture
+from fcm_jax.reporting.page import figure_uri, picture_uri, write_page
+
+Curve: TypeAlias = tuple[np.ndarray, np.ndarray]
+"""Recall and precision."""
+
+_CURVES_PER_PANEL = 6
+
+
+class Mistake(NamedTuple):
+    """A test picture that was given the wrong class."""
+
+    picture: Picture
+    name: str
+    truth: str
+    guess: str
+    probability: float
+
+
+def write_probe_report(
+    path: Path, metrics: dict[str, Any], curves: Mapping[str, Curve], mistakes: Sequence[Mistake]
+) -> None:
+    """Writes one self-contained page."""
+    write_page(
+        path,
+        "probe.html",
+        title="Linear probe",
+        metrics=metrics,
+        curves=figure_uri(_draw_curves(curves)) if curves else None,
+        mistakes=[(picture_uri(mistake.picture), mistake) for mistake in mistakes],
+    )
+
+
+def _draw_curves(curves: Mapping[str, Curve]) -> Figure:
+    """A few classes to a panel, so that each curve can be told from the rest."""
+    panels = math.ceil(len(curves) / _CURVES_PER_PANEL)
+    columns = min(panels, 2)
+    rows = math.ceil(panels / columns)
+    figure = Figure(figsize=(4.6 * columns, 3.4 * rows), layout="constrained")
+    for place, names in enumerate(np.array_split(np.array(list(curves), object), panels), 1):
+        axes = figure.add_subplot(rows, columns, place)
+        lines = [
+            axes.step(np.r_[0, recall], np.r_[precision[0], precision], where="pre")[0]
+            for recall, precision in map(curves.__getitem__, names)
+        ]
+        axes.set(xlabel="Recall", ylabel="Precision", xlim=(0, 1.02), ylim=(0, 1.03))
+        axes.spines[["top", "right"]].set_visible(False)
+        labels = [name.encode(errors="replace").decode()[:40] for name in names]
+        for text in axes.legend(lines, labels, loc="lower left", frameon=False).get_texts():
+            text.set_parse_math(False)
+    return figure
