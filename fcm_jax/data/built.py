@@ -5,10 +5,10 @@ must keep reading the versions in `VERSIONS`.
 """
 
 import collections
+import contextlib
 import functools
 import json
 import os
-import threading
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -38,6 +38,8 @@ SPLIT = "train"
 GRID = (7, 7)
 SIZE = (376, 541)
 SCENES_PER_CLASS = 100
+
+_ONE_RECORD = "readahead_buffer_size:0"
 
 Listed = dict[str, Any]
 """A scene in a build's metadata: name, material, grid, size, and digests of content and labels."""
@@ -116,18 +118,19 @@ class Build:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._lock = threading.Lock()
         try:
             stored = json.loads((folder / "metadata.json").read_text(encoding="utf-8"))
             self.classes: tuple[str, ...] = tuple(stored["classes"])
             self.scenes: list[Listed] = stored["scenes"]
             self.source_digest: str = stored["source_digest"]
             self.fingerprint: str = stored["fingerprint"]
+            info = json.loads((folder / "dataset_info.json").read_text(encoding="utf-8"))
+            self._scenes_per_shard = int(info["splits"][0]["shardLengths"][0])
             intact = fingerprint(self.classes, self.scenes) == self.fingerprint
-        except (OSError, ValueError, KeyError, TypeError):
+        except (OSError, ValueError, LookupError, TypeError):
             intact = False
         if not intact:
-            raise self._damaged("metadata.json")
+            raise self._damaged("its metadata")
 
     @property
     def description(self) -> str:
@@ -179,11 +182,18 @@ class Build:
         return reading.Reading(transform_plane(views, symmetry), "lenslet", "8-bit")
 
     def _picture(self, index: int, feature: str, flags: int) -> np.ndarray:
+        # Not through a TFDS data source, which takes seconds to load TensorFlow if that is there.
+        from array_record.python.array_record_module import ArrayRecordReader
+        from google.protobuf.message import DecodeError
+        from tensorflow_datasets.proto import tf_example_pb2
+
+        shard, place = divmod(index, self._scenes_per_shard)
         try:
-            with self._lock:
-                encoded = self._records[index].features.feature[feature].bytes_list.value[0]
-        # ArrayRecord and TFDS report a missing or damaged shard in all these ways.
-        except (OSError, RuntimeError, ValueError, IndexError) as error:
+            file = next(self.folder.glob(f"*.array_record-{shard:05}-of-*"))
+            with contextlib.closing(ArrayRecordReader(str(file), _ONE_RECORD)) as reader:
+                example = tf_example_pb2.Example.FromString(reader.read([place])[0])
+            encoded = example.features.feature[feature].bytes_list.value[0]
+        except (StopIteration, RuntimeError, IndexError, DecodeError) as error:
             raise self._damaged(self.scenes[index]["name"]) from error
         picture = cv2.imdecode(np.frombuffer(encoded, np.uint8), flags)
         if picture is None:
@@ -193,14 +203,6 @@ class Build:
     def _verify(self, index: int, pixels: np.ndarray, digest: str) -> None:
         if cache.digest(pixels) != digest:
             raise self._damaged(self.scenes[index]["name"])
-
-    @functools.cached_property
-    def _records(self) -> Any:
-        import tensorflow_datasets as tfds
-
-        undecoded = tfds.decode.DeserializeMethod.DESERIALIZE_NO_DECODE
-        builder = tfds.builder_from_directory(self.folder)
-        return builder.as_data_source(SPLIT, deserialize_method=undecoded)
 
     def _damaged(self, what: str) -> InputError:
         return InputError(

@@ -28,6 +28,7 @@ _RESERVED = {
 }
 _REMEDY = "Name each id or colour in a classes.csv beside the mask folder, in lines like {}."
 _JPEG_SPECK = 0.01
+_BLANK = {BLACK: OTHER_NAME, WHITE: IGNORE_NAME}
 
 Masks = Mapping[SceneEntry, Sequence[Value]]
 
@@ -65,8 +66,7 @@ class Meanings:
 def name_values(masks: Masks, folders: Sequence[str], classes_file: Path | None) -> Meanings:
     """Names every value of every mask, or refuses with the cause."""
     if classes_file and masks:
-        legend = _read_legend(classes_file, folders)
-        _check(legend, masks, stated=True)
+        legend = _checked(_read_legend(classes_file, folders), masks, stated=True)
         legends = dict.fromkeys(masks, legend)
     else:
         legends = _choose_legends(masks, folders)
@@ -89,42 +89,55 @@ def _choose_legends(masks: Masks, folders: Sequence[str]) -> dict[SceneEntry, Le
     if coloured:
         legends |= dict.fromkeys(coloured, _choose_for_colours(coloured, folders))
     if grey:
-        legend = _choose(grey, [_regions(1), *_id_legends(folders)])
+        legend = _choose_for_ids(grey, folders)
         # Where 0 is a class, its scenes are 0 with some pixels ignored.
         first = [e for e in two_level if legend.ids.get(0) == e.material]
         legends |= dict.fromkeys([*grey, *first], legend)
     return legends
 
 
+def _standard_colours(folders: Sequence[str]) -> dict[Colour, str]:
+    names = (*_spelt(MATERIALS, folders), *folders, OTHER_NAME)
+    return {colour_of(name): name for name in names} | {WHITE: IGNORE_NAME}
+
+
 def _choose_for_colours(masks: Masks, folders: Sequence[str]) -> Legend:
-    colours = {colour_of(name): name for name in (*_spelt(MATERIALS, folders), *folders)}
-    colours |= {BLACK: OTHER_NAME, WHITE: IGNORE_NAME}
-    standard = Legend("the dataset's colours", colours=colours)
+    """The dataset's colours, else palette indices, else colours of the user's own."""
+    standard = Legend("the dataset's colours", colours=_standard_colours(folders))
+    if not _unknown(standard, masks):
+        return _checked(standard, masks)
+    learnt = _learn(masks, standard.colours)
     named = {standard.name(v, e.material) for e, values in masks.items() for v in values}
-    if None not in named or named & {*folders}:
-        _check(standard, masks)
-        return standard
+    if named & {*folders} or not _share_a_palette(masks):
+        return _checked(learnt, masks)
     try:
-        return _choose(masks, [_regions(1), *_id_legends(folders)])
-    except InputError:  # An editor numbers a palette as it likes, so the colours may still fit.
-        learnt = _learn(masks)
+        return _choose_for_ids(masks, folders)
+    except InputError:  # Indices need not follow the alphabet where colours tell the classes.
         if _fault(learnt, masks):
             raise
         return learnt
 
 
-def _choose(masks: Masks, legends: list[Legend]) -> Legend:
+def _share_a_palette(masks: Masks) -> bool:
+    """Whether indices are ids. An editor that saves colours numbers them anew in each file."""
+    pairs = {(value.id, value.colour) for values in masks.values() for value in values}
+    ids, colours = zip(*pairs, strict=True)
+    black_is_zero = all(index in (0, IGNORE) for index, colour in pairs if colour == BLACK)
+    return None not in ids and len({*ids}) == len({*colours}) == len(pairs) and black_is_zero
+
+
+def _choose_for_ids(masks: Masks, folders: Sequence[str]) -> Legend:
     """The legend that fits the folders best. Earlier ones win ties."""
-    complete = [legend for legend in legends if not _unknown(legend, masks)] or [_learn(masks)]
+    legends = [_regions(1), *_id_legends(folders)]
+    complete = [legend for legend in legends if not _unknown(legend, masks)]
+    complete = complete or [_learn(masks, _BLANK)]
     ranked = sorted(complete, key=lambda legend: -_agreement(legend, masks))
     fitting = [legend for legend in ranked if not _fault(legend, masks)]
-    if not fitting:
-        _check(ranked[0], masks)
-    best = fitting[0]
-    for rival in fitting[1:]:
-        folders = {entry.material for entry in masks}
+    best, *rivals = fitting or [_checked(ranked[0], masks)]
+    several_classes = len({entry.material for entry in masks}) > 1
+    for rival in rivals:
         tied = _agreement(rival, masks) == _agreement(best, masks)
-        if tied and len(folders) > 1 and rival.ids.get(0) != best.ids.get(0):
+        if tied and several_classes and rival.ids.get(0) != best.ids.get(0):
             raise InputError(
                 f"{next(iter(masks)).mask}: the masks fit both {best.title} and {rival.title}. "
                 + _REMEDY.format(f'"1,{FOLDER_NAME}" or "1,{rival.ids.get(1)}"')
@@ -140,35 +153,33 @@ def _regions(level: int) -> Legend:
 def _id_legends(folders: Sequence[str]) -> list[Legend]:
     orders = {"the class folders": list(folders)}
     materials = _spelt(MATERIALS, folders)
-    if {*folders} < {*materials}:  # Part of the light-field dataset.
-        orders["the twelve materials"] = materials
-    legends = []
-    for first in (1, 0):
-        for what, names in orders.items():
-            # Counting from 0 leaves the id after the last class for "other".
-            ids = {0 if first else len(names): OTHER_NAME, IGNORE: IGNORE_NAME}
-            ids |= dict(enumerate(names, first))
-            legends.append(Legend(f"ids that count {what} from {first}", ids))
-    return legends
+    if {*folders} <= {*materials}:  # The paper counts "other" as a thirteenth class.
+        orders["the twelve materials"] = [*materials, OTHER_NAME]
+    return [
+        Legend(
+            f"ids that count {what} from {first}",
+            {0: OTHER_NAME, IGNORE: IGNORE_NAME} | dict(enumerate(names, first)),
+        )
+        for first in (1, 0)
+        for what, names in orders.items()
+    ]
 
 
-def _learn(masks: Masks) -> Legend:
-    """Gives each folder's class the value that is commonest in its masks."""
-    blank = Legend("", {IGNORE: IGNORE_NAME}, {BLACK: OTHER_NAME, WHITE: IGNORE_NAME})
+def _learn(masks: Masks, known: Mapping[Colour, str]) -> Legend:
+    """Gives each folder's class the value that is commonest in its masks, unless that is known."""
     votes: dict[str, collections.Counter[Value]] = collections.defaultdict(collections.Counter)
     for entry, values in masks.items():
-        marked = [value for value in values if blank.name(value, entry.material) is None]
+        marked = [value for value in values if not value.closest(_BLANK) and value.id != IGNORE]
         if marked and entry.material != OTHER_NAME:
             largest = max(marked, key=lambda value: value.share)
             votes[entry.material][dataclasses.replace(largest, share=1)] += 1
-    ids, colours = dict(blank.ids), dict(blank.colours)
-    legend = Legend("each class folder's commonest id or colour", ids, colours)
+    colours = dict(known)
     winners = {material: counter.most_common(1)[0][0] for material, counter in votes.items()}
     for material, value in winners.items():
         if not value.closest(colours):
             shared = all(value.closest([other.shade]) for other in winners.values())
             colours[value.shade] = FOLDER_NAME if shared and len(winners) > 1 else material
-    return legend
+    return Legend("each class folder's commonest value", {IGNORE: IGNORE_NAME}, colours)
 
 
 def _levels(values: Sequence[Value]) -> set[int | None]:
@@ -204,7 +215,7 @@ def _unknown(legend: Legend, masks: Masks) -> str | None:
             if legend.name(value, entry.material) is None:
                 kind = "colour" if value.colour else "id"
                 cause = f"{entry.mask}: its {kind} {value} stands for no known class. "
-                return cause + _REMEDY.format(f'"{value},{entry.material}"')
+                return cause + _REMEDY.format(f'"{value},<its class>"')
     return None
 
 
@@ -245,13 +256,14 @@ def _fault(legend: Legend, masks: Masks, stated: bool = False) -> str | None:
     return _unknown(legend, masks) or _contradiction(legend, masks, stated)
 
 
-def _check(legend: Legend, masks: Masks, stated: bool = False) -> None:
+def _checked(legend: Legend, masks: Masks, stated: bool = False) -> Legend:
     if fault := _fault(legend, masks, stated):
         raise InputError(fault)
+    return legend
 
 
 def _read_legend(path: Path, folders: Sequence[str]) -> Legend:
-    """A user's table of `value,class`. Black and white keep their meanings unless it names them."""
+    """A user's table of `value,class`. Colours that it does not name keep their usual meaning."""
     spelling = _RESERVED | {fold(folder): folder for folder in folders}
     given: dict[int | Colour, str] = {}
     for index, (line, row) in enumerate(read_rows(path, ("value", "class"))):
@@ -271,7 +283,7 @@ def _read_legend(path: Path, folders: Sequence[str]) -> Legend:
             raise InputError(f"{path}, line {line}: {text} already stands for {given[key]}.")
     ids = {key: name for key, name in given.items() if isinstance(key, int)}
     colours = {key: name for key, name in given.items() if not isinstance(key, int)}
-    return Legend(path.name, ids, {BLACK: OTHER_NAME, WHITE: IGNORE_NAME} | colours)
+    return Legend(path.name, ids, _standard_colours(folders) | colours)
 
 
 def _parse_value(text: str) -> int | Colour | None:

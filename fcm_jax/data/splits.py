@@ -126,8 +126,10 @@ def _json_pairs(path: Path, stored: dict) -> Iterator[tuple[str, str]]:
 
 
 def _csv_pairs(path: Path) -> Iterator[tuple[str, str]]:
-    for line, row in read_rows(path, ("scene", "split")):
+    for index, (line, row) in enumerate(read_rows(path, ("scene", "split"))):
         if fold(row["split"]) not in _SIDES:
+            if index == 0 and not re.search(r"[/\\]", row["scene"]):  # A header in other words.
+                continue
             raise InputError(
                 f"{path}, line {line}: {row['split']!r} is not train, validation or test. "
                 "A line reads like Wood/001,train."

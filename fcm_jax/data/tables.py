@@ -1,6 +1,7 @@
 """The small tables that users write by hand or save from a spreadsheet."""
 
 import csv
+import re
 from pathlib import Path
 
 from fcm_jax.errors import InputError
@@ -26,19 +27,19 @@ def read_rows(path: Path, columns: tuple[str, str]) -> list[tuple[int, dict[str,
     except csv.Error as error:
         raise InputError(f"{path}, line {reader.line_num}: this is not CSV ({error}).") from None
     rows = [(line, cells) for line, cells in rows if any(cells)]
-    places = [0, 1]
+    places, has_header = [0, 1], False
     for index, (_, cells) in enumerate(rows):
         header = [cell.casefold() for cell in cells]
         if set(columns) <= set(header):
-            places = [header.index(column) for column in columns]
+            places, has_header = [header.index(column) for column in columns], True
             rows = [row for row in rows[index:] if row[1] != cells]
             break
     table = []
     for line, cells in rows:
         picked = [cells[place] if place < len(cells) else "" for place in places]
-        if all(picked):
+        if all(picked) and (has_header or not any(cells[2:])):
             table.append((line, dict(zip(columns, picked, strict=True))))
-        elif not cells[0].startswith("#"):
+        elif not re.match(r"#(?![0-9a-fA-F]{6}$)", cells[0]):  # A comment, not a colour.
             raise InputError(
                 f"{path}, line {line}: it needs two cells, {' and '.join(columns)}, "
                 f"and has {delimiter.join(cells)[:60]!r}."
