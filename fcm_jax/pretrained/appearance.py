@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Float, Float16, Int, UInt8
 
 from fcm_jax.lightfield.types import Picture
+from fcm_jax.lightfield.windows import cut_window
 from fcm_jax.models.backbones import build_backbone
 from fcm_jax.pretrained.cache import ArrayCache, content_key
 from fcm_jax.pretrained.descriptors import extract
@@ -30,7 +31,11 @@ def load_trunk(name: str) -> Backbone:
 def patches_at(
     view: Picture, corners: Int[np.ndarray, "B 2"], size: int
 ) -> UInt8[np.ndarray, "B S S 3"]:
-    return np.stack([view[y : y + size, x : x + size] for y, x in corners])
+    """Square patches by their top left corners, mirrored past the view's border."""
+    patches = np.empty((len(corners), 1, size, size, 3), np.uint8)
+    for patch, (y, x) in zip(patches, corners.tolist(), strict=True):
+        cut_window([view], y, x, patch, n=1)
+    return patches[:, 0]
 
 
 class SceneFeatures(NamedTuple):

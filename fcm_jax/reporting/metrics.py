@@ -37,7 +37,9 @@ def mean_class_accuracy(counts: Confusion) -> Float[np.ndarray, "..."]:
 
 def pixel_accuracy(counts: Confusion) -> Float[np.ndarray, "..."]:
     """Over pixels that truly are a material, as the dataset's authors score their maps."""
-    return _ratio(_hits(counts)[..., OTHER + 1 :].sum(-1), counts[..., OTHER + 1 :, :].sum((-2, -1)))
+    return _ratio(
+        _hits(counts)[..., OTHER + 1 :].sum(-1), counts[..., OTHER + 1 :, :].sum((-2, -1))
+    )
 
 
 def class_iou(counts: Confusion) -> Float[np.ndarray, "... K"]:

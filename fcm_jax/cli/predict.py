@@ -1,0 +1,77 @@
+"""`fcm predict`."""
+
+import dataclasses
+import sys
+from pathlib import Path
+
+import tyro
+
+from fcm_jax.cli import process
+from fcm_jax.errors import InputError
+from fcm_jax.lightfield.types import ReadOptions
+
+
+@dataclasses.dataclass(frozen=True)
+class Arguments:
+    """Writes a material map, an overlay and a summary for each input."""
+
+    inputs: tyro.conf.Positional[tuple[Path, ...]]
+    """Light fields or photographs: files, folders of views, or folders of scenes."""
+    out: Path
+    """The folder to write to."""
+    checkpoint: Path | None = None
+    """A run, one of its steps, or the output of `fcm probe`. Unset: the shipped model."""
+    probabilities: bool = False
+    """Also save each pixel's class probabilities."""
+    features: bool = False
+    """Also save the 256 features of each cell."""
+    refine: bool = True
+    """Make edges follow the central view."""
+    read: tyro.conf.OmitArgPrefixes[ReadOptions] = dataclasses.field(default_factory=ReadOptions)
+
+
+def main(argv: list[str]) -> int:
+    arguments = tyro.cli(Arguments, args=argv, prog="fcm predict")
+    if not arguments.inputs:
+        raise InputError("name at least one file or folder.")
+    process.keep_compiled_programs()
+    from fcm_jax.inference import files
+    from fcm_jax.inference.predictor import Predictor
+
+    failures, sources = 0, []
+    for path in arguments.inputs:
+        if not (found := files.expand(path)):
+            failures += _report(f"{path} holds no light fields or photographs.")
+        sources += found
+    predictor = Predictor.load(arguments.checkpoint)
+    if arguments.features and not predictor.has_features:
+        raise InputError("a classifier of `fcm probe` has no such features. Leave out --features.")
+    for note in predictor.notes:
+        print(note)
+
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    jobs, done = files.plan_jobs(sources, arguments.out), 0
+    for job in jobs:
+        try:
+            prediction = predictor.predict(
+                job.source, refine=arguments.refine, options=arguments.read
+            )
+            files.write_outputs(
+                job, prediction, probabilities=arguments.probabilities, features=arguments.features
+            )
+        except (InputError, OSError) as error:
+            failures += _report(str(error))
+            continue
+        done += 1
+        share = prediction.shares[prediction.material]
+        print(f"{job.source.name}: {prediction.material} ({share:.0%}), {job.file('.overlay.png')}")
+        for note in prediction.notes[len(predictor.notes) :]:
+            print(f"  {note}")
+    if failures and done:
+        _report(f"{failures} of {failures + done} inputs failed; the rest are in {arguments.out}.")
+    return 1 if failures else 0
+
+
+def _report(problem: str) -> int:
+    print(f"fcm predict: {problem}", file=sys.stderr)
+    return 1

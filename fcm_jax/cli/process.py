@@ -1,0 +1,36 @@
+"""Settings of the whole process, which a command may make and a library may not."""
+
+import ctypes
+import os
+import platform
+
+from fcm_jax import storage
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
+
+
+def keep_compiled_programs() -> None:
+    """Lets later commands reuse this one's compilations, unless JAX has been told otherwise."""
+    import jax
+
+    if not jax.config.jax_compilation_cache_dir:  # type: ignore[attr-defined]
+        jax.config.update("jax_compilation_cache_dir", str(storage.cache_folder("compiled")))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+
+
+def tune_for_training() -> None:
+    """Call before JAX computes anything."""
+    keep_freed_memory()
+    keep_compiled_programs()
+    from fcm_jax.models.backend import compiler_options
+
+    # `jax.pmap` takes no compiler options. The user's own flags come last, and so they win.
+    flags = [f"--{name}={value}" for name, value in compiler_options().items()]
+    os.environ["XLA_FLAGS"] = " ".join([*flags, os.environ.get("XLA_FLAGS", "")])
+
+
+def keep_freed_memory() -> None:
+    """XLA allocates its scratch memory on every call, and glibc would fault it in anew each time."""
+    if platform.libc_ver()[0] == "glibc":
+        for option, value in ((_M_ARENA_MAX, 1), (_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, 1 << 30)):
+            ctypes.CDLL(None).mallopt(option, value)

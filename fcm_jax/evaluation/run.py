@@ -1,0 +1,109 @@
+"""One evaluation, from a checkpoint to `metrics.json` and `report.html`."""
+
+import json
+import logging
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from fcm_jax import storage
+from fcm_jax.data.scenes import SceneSet
+from fcm_jax.data.sources import open_scenes
+from fcm_jax.errors import InputError
+from fcm_jax.evaluation.options import EvalOptions
+from fcm_jax.evaluation.scoring import score_maps, score_patches
+from fcm_jax.evaluation.selection import select
+from fcm_jax.evaluation.summary import summarise
+from fcm_jax.inference.network import Network
+from fcm_jax.inference.predictor import disparity_note
+from fcm_jax.lightfield.types import OTHER_NAME, ReadOptions
+from fcm_jax.models.building import count_parameters
+from fcm_jax.pretrained.cache import ArrayCache
+from fcm_jax.reporting.evaluation_report import write_report
+from fcm_jax.runs.config import RunConfig
+from fcm_jax.runs.stored import load_model
+
+log = logging.getLogger(__name__)
+
+
+class Evaluation(NamedTuple):
+    metrics: dict[str, Any]
+    report: Path
+
+
+def evaluate(options: EvalOptions) -> Evaluation:
+    stored = load_model(options.checkpoint)
+    config, task = stored.config, options.task or stored.config.model.task
+    if task == "patch" and config.model.task == "segment":
+        raise InputError(f"{options.checkpoint} is a dense model. Leave out --task patch.")
+    scenes = _open(options, config)
+    log.info(f"Data: {scenes.source.description}")
+    selection = select(stored, scenes, options.split)
+
+    network = Network.of(stored, ArrayCache("appearance"))
+    if task == "patch":
+        names, counts = config.classes, score_patches(network, selection, options.center_only)
+    else:
+        names = (OTHER_NAME, *config.classes)
+        counts = score_maps(
+            network.as_dense(), config.classes, selection, options.center_only, options.refine
+        )
+    if not len(counts.per_scene):
+        raise InputError(
+            f"the {options.split} scenes of {scenes.source.location} hold nothing to score: no "
+            f"labelled pixels, or no patch of {config.model.patch_size} px that is mostly one of "
+            "the model's classes. Try --split all, or --task segment."
+        )
+
+    notes = [*selection.notes, *_remarks(options, config, scenes, selection.indices)]
+    metrics = {
+        "data": scenes.source.description,
+        "trained_on": config.data.description,
+        "model": config.model.describe(),
+        "task": task,
+        "split": options.split,
+        "step": stored.step,
+        "parameters": count_parameters(stored.params),
+        "center_only": options.center_only,
+        **summarise(task, names, counts.per_scene),
+        "seen_scenes": selection.seen,
+        "notes": notes,
+    }
+    out = options.out or stored.run_folder / "eval"
+    out.mkdir(parents=True, exist_ok=True)
+    storage.write_text(out / "metrics.json", json.dumps(metrics, indent=1) + "\n")
+    comparable = scenes.source.is_paper_dataset
+    report = out / "report.html"
+    write_report(report, metrics, counts.examples, stored.history, paper_dataset=comparable)
+    return Evaluation(metrics, report)
+
+
+def _open(options: EvalOptions, config: RunConfig) -> SceneSet:
+    data = config.data.location if options.data is None else options.data
+    own = config.data.location in (data, str(Path(data).expanduser().resolve()))
+    if options.data is None and Path(data).is_absolute() and not Path(data).exists():
+        raise InputError(f"the run's data is no longer at {data}. Name its place with --data.")
+    return open_scenes(
+        data,
+        views=config.model.views,
+        whole_grid=config.model.whole_grid,
+        read=config.data.read if own and options.read == ReadOptions() else options.read,
+        synthesis=config.data.synthesis,
+    )
+
+
+def _remarks(
+    options: EvalOptions, config: RunConfig, scenes: SceneSet, indices: tuple[int, ...]
+) -> list[str]:
+    remarks = []
+    if scenes.source.kind == "synthetic":
+        remarks.append("These scenes are synthetic. The scores say nothing of real captures.")
+    if options.center_only:
+        remarks.append("Every view was replaced by the central one.")
+    if not options.refine:
+        remarks.append("Edges were not refined.")
+    if config.model.views > 1:
+        ranges = (scenes.scenes[index].disparity for index in indices)
+        far = [note for bounds in ranges if (note := disparity_note(bounds, config.data.disparity))]
+        if far:
+            remarks.append(f"In {len(far)} of the scenes, such as this one: {far[0]}")
+    return remarks

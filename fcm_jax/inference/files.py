@@ -1,0 +1,102 @@
+"""The inputs of `fcm predict`, and the files that it writes for each."""
+
+import collections
+import dataclasses
+import itertools
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from fcm_jax import storage
+from fcm_jax.data.unlabelled import find_pictures
+from fcm_jax.inference.prediction import Prediction
+from fcm_jax.lightfield.types import OTHER_NAME
+from fcm_jax.reporting.maps import label_image, overlay
+
+_ENDINGS = (".json", ".labels.png", ".overlay.png", ".probabilities.npy", ".features.npy")
+_LONGEST_STEM = 200  # bytes: with an ending, the name must fit a file system's 255
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    source: Path
+    out: Path
+    stem: str
+
+    def file(self, ending: str) -> Path:
+        return self.out / f"{self.stem}{ending}"
+
+
+def expand(path: Path) -> list[Path]:
+    """The scenes at a path: itself, or those in a folder, less masks and earlier outputs."""
+    if not path.is_dir():
+        return [path]
+    return [scene for scene in find_pictures(path) if not scene.name.endswith(_ENDINGS)]
+
+
+def plan_jobs(sources: Sequence[Path], out: Path) -> list[Job]:
+    """Gives each input a stem that no other input has, in this batch or an earlier one."""
+    unique = list({source.resolve(): source.absolute() for source in sources}.values())
+    plain = collections.Counter(next(_stems(source)).casefold() for source in unique)
+    jobs, taken = [], set()
+    for source in unique:
+        for stem in _stems(source):
+            job, key = Job(source, out, stem), stem.casefold()
+            others = plain[key] - (stem == next(_stems(source)))
+            if key not in taken and (_is_own(job) or not (others or _is_occupied(job))):
+                break
+        jobs.append(job)
+        taken.add(key)
+    return jobs
+
+
+def write_outputs(job: Job, prediction: Prediction, *, probabilities: bool, features: bool) -> None:
+    """Each file is whole or absent, and none is left over from an earlier model."""
+    classes, labels = prediction.classes, prediction.labels
+    summary = {
+        "input": str(job.source.resolve()),
+        "material": prediction.material,
+        "shares": prediction.shares,
+        "labels": (OTHER_NAME, *classes),
+        "cell_size": prediction.cells.size,
+        "notes": prediction.notes,
+    }
+    # First, since it marks the stem as this input's.
+    storage.write_text(job.file(".json"), json.dumps(summary, indent=2) + "\n")
+    with storage.replacing(job.file(".labels.png")) as scratch:
+        label_image(labels, classes).save(scratch)
+    with storage.replacing(job.file(".overlay.png")) as scratch:
+        overlay(prediction.view, labels, classes, prediction.shares).save(scratch, compress_level=3)
+    for name, wanted in (("probabilities", probabilities), ("features", features)):
+        job.file(f".{name}.npy").unlink(missing_ok=True)
+        if wanted and (array := getattr(prediction, name)) is not None:
+            with storage.replacing(job.file(f".{name}.npy")) as scratch:
+                np.save(scratch, array)
+
+
+def _stems(source: Path) -> Iterator[str]:
+    """`001`, then `Wood_001`, `Wood_001_2` and so on."""
+    source = source.resolve() if source.name == ".." else source
+    stem = source.name if source.is_dir() else source.stem
+    yield _shortened(stem)
+    longer = _shortened(f"{source.parent.name}_{stem}")
+    yield longer
+    yield from (f"{longer}_{number}" for number in itertools.count(2))
+
+
+def _shortened(stem: str) -> str:
+    return stem.encode(errors="replace")[-_LONGEST_STEM:].decode(errors="ignore")
+
+
+def _is_occupied(job: Job) -> bool:
+    return any(job.file(ending).exists() for ending in _ENDINGS)
+
+
+def _is_own(job: Job) -> bool:
+    try:
+        summary = json.loads(job.file(".json").read_bytes())
+        return "shares" in summary and summary["input"] == str(job.source.resolve())
+    except (OSError, ValueError, LookupError, TypeError):
+        return False

@@ -1,0 +1,144 @@
+"""Light field in, material map out."""
+
+import dataclasses
+import functools
+import os
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from fcm_jax.errors import InputError
+from fcm_jax.inference.cells import Cells, label_cells
+from fcm_jax.inference.network import Network
+from fcm_jax.inference.prediction import Prediction
+from fcm_jax.inference.probe_model import ProbeModel
+from fcm_jax.inference.shipped import SHIPPED_NOTE, load_shipped
+from fcm_jax.lightfield.geometry import central_view, crop_grid, view_positions
+from fcm_jax.lightfield.parallax import combine_view_axes, measure_parallax
+from fcm_jax.lightfield.reading import read
+from fcm_jax.lightfield.types import LightField, Picture, ReadOptions
+from fcm_jax.runs.classifier import is_classifier
+from fcm_jax.runs.stored import load_model
+
+_LEAST_SLACK = 0.5  # pixels per view, past the trained range, that raise no note
+
+
+@dataclasses.dataclass(frozen=True)
+class Predictor:
+    """Make one with `Predictor.load`."""
+
+    classes: tuple[str, ...]
+    views: int
+    """Views per side that the model reads."""
+    _label_cells: Callable[[Sequence[Picture]], Cells] = dataclasses.field(repr=False)
+    _whole_grid: bool = dataclasses.field(default=False, repr=False)
+    disparity: tuple[float, float] | None = None
+    """The range that the model was trained on, in pixels per view."""
+    notes: tuple[str, ...] = ()
+    """What holds for every map of this model."""
+    has_features: bool = True
+
+    @classmethod
+    def load(cls, checkpoint: str | os.PathLike[str] | None = None) -> Self:
+        """A run folder, one of its steps, the output of `fcm probe`, or the shipped model."""
+        if checkpoint is None:
+            network = load_shipped()
+            labeller = functools.partial(label_cells, network)
+            return cls(network.names[1:], 1, labeller, notes=(SHIPPED_NOTE,))
+        if is_classifier(Path(checkpoint)):
+            probe = ProbeModel.load(Path(checkpoint))
+            return cls(probe.classes, 1, functools.partial(_probe_cells, probe), has_features=False)
+        stored = load_model(Path(checkpoint))
+        config, labeller = (
+            stored.config,
+            functools.partial(label_cells, Network.of(stored).as_dense()),
+        )
+        model = config.model
+        return cls(config.classes, model.views, labeller, model.whole_grid, config.data.disparity)
+
+    def predict(
+        self,
+        light_field: LightField | Picture | str | os.PathLike[str],
+        *,
+        refine: bool = True,
+        options: ReadOptions = ReadOptions(),  # noqa: B008
+    ) -> Prediction:
+        """The map of an array, a file or a folder of views.
+
+        Args:
+            light_field: `uint8[U, V, H, W, 3]`, a photograph `uint8[H, W, 3]`, or a path.
+            refine: Whether edges follow the central view, or only the model's coarse cells.
+            options: How a path is read.
+        """
+        if isinstance(light_field, str | os.PathLike):
+            path = Path(light_field)
+            array = read(path, options).light_field
+            try:
+                return self._predict(array, refine, options.view_axes)
+            except InputError as error:
+                raise InputError(f"{path}: {error}") from error
+        return self._predict(_as_light_field(light_field), refine, None)
+
+    def _predict(self, light_field: LightField, refine: bool, view_axes: str | None) -> Prediction:
+        rows, columns = light_field.shape[:2]
+        if min(rows, columns) < self.views:
+            found = "is a single picture" if rows == columns == 1 else f"has {rows}x{columns} views"
+            raise InputError(
+                f"this {found}, and the model reads {self.views}x{self.views}. Use a model trained "
+                "with fewer --views, or name --layout and --grid if the file was misread."
+            )
+        grid = crop_grid(light_field, self.views)
+        notes = (*self.notes, *self._check_parallax(grid, view_axes))
+        views = [grid[u, v] for u, v in view_positions(self.views, self._whole_grid)]
+        centre = np.array(central_view(light_field))
+        return Prediction(self.classes, centre, self._label_cells(views), refine, notes)
+
+    def _check_parallax(self, grid: LightField, view_axes: str | None) -> Iterator[str]:
+        if (parallax := measure_parallax(grid)) is None:
+            return
+        if parallax.view_axes:
+            raise InputError(
+                "its parallax shows swapped or flipped view axes. Read it with "
+                f"--view-axes {combine_view_axes(view_axes, parallax.view_axes)}."
+            )
+        if note := disparity_note((parallax.low, parallax.high), self.disparity):
+            yield note
+
+
+def disparity_note(
+    found: tuple[float, float] | None, trained: tuple[float, float] | None
+) -> str | None:
+    """A warning if a scene's range of disparity lies far outside a model's."""
+    if not found or not trained:
+        return None
+    slack = max((trained[1] - trained[0]) / 2, _LEAST_SLACK)
+    if trained[0] - slack <= found[0] and found[1] <= trained[1] + slack:
+        return None
+    return (
+        f"Disparity is {found[0]:.2f} to {found[1]:.2f} px per view, far outside the "
+        f"{trained[0]:.2f} to {trained[1]:.2f} that the model was trained on. Expect errors."
+    )
+
+
+def _as_light_field(given: np.ndarray) -> LightField:
+    array = np.asarray(given)
+    if (
+        array.dtype != np.uint8
+        or array.ndim not in (3, 5)
+        or array.shape[-1] != 3
+        or not array.size
+    ):
+        raise InputError(
+            f"a light field is uint8[U, V, H, W, 3] and a photograph uint8[H, W, 3], but this is "
+            f"{array.dtype}{list(array.shape)}. `read_light_field` converts files of other forms."
+        )
+    return array if array.ndim == 5 else array[None, None]
+
+
+def _probe_cells(probe: ProbeModel, views: Sequence[Picture]) -> Cells:
+    [view] = views
+    probabilities = np.asarray(probe.probabilities(view), np.float32)
+    rows, columns = probabilities.shape[:2]
+    return Cells(probabilities, None, (view.shape[0] / rows, view.shape[1] / columns))

@@ -1,0 +1,54 @@
+"""Windows of a light field, mirrored past its border and turned on request."""
+
+from collections.abc import Iterator, Sequence
+
+import cv2
+
+from fcm_jax.lightfield.geometry import view_order
+from fcm_jax.lightfield.types import Picture, Views
+
+_FLIP_CODES = {1: 1, 2: 0, 3: -1}  # a symmetry's mirror bits, as OpenCV names them
+
+
+def cut_window(
+    views: Views | Sequence[Picture],
+    top: int,
+    left: int,
+    out: Views,
+    *,
+    n: int,
+    symmetry: int = 0,
+) -> Views:
+    """Fills `out` from the views of an n x n light field. Only square windows can be transposed.
+
+    Past the border stands the mirrored light field, views and all, so that parallax keeps its
+    direction there and a model meets nothing like the zero padding that spoils corners.
+    """
+    whole_grid = len(views) == n * n
+    height, width = views[0].shape[:2]
+    for rows, from_rows, mirror_y in _runs(top, out.shape[1], height, bool(symmetry & 2)):
+        for columns, from_columns, mirror_x in _runs(left, out.shape[2], width, bool(symmetry & 1)):
+            mirror = mirror_x | mirror_y << 1
+            order = view_order(n, mirror | symmetry & 4, whole_grid).tolist()
+            for target, source in zip(out, order, strict=True):
+                block = views[source][from_rows, from_columns]
+                block = cv2.flip(block, _FLIP_CODES[mirror]) if mirror else block
+                if symmetry & 4:
+                    target[columns, rows] = cv2.transpose(block)
+                else:
+                    target[rows, columns] = block
+    return out
+
+
+def _runs(
+    start: int, length: int, size: int, backwards: bool
+) -> Iterator[tuple[slice, slice, bool]]:
+    """Cuts a span of an endlessly mirrored axis into (target, source, whether it is mirrored)."""
+    done = 0
+    while done < length:
+        copy, offset = divmod(start + done, size)
+        count = min(size - offset, length - done)
+        first = size - offset - count if copy % 2 else offset
+        at = length - done - count if backwards else done
+        yield slice(at, at + count), slice(first, first + count), bool(copy % 2) != backwards
+        done += count

@@ -1,0 +1,78 @@
+"""From a model's settings to its module, and from one model's weights to another's."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import flax.linen as nn
+import jax
+import numpy as np
+from flax.traverse_util import flatten_dict, unflatten_dict
+
+from fcm_jax.errors import InputError
+from fcm_jax.lightfield.types import OTHER_NAME
+from fcm_jax.models.backbones import BackboneModule, build_backbone
+from fcm_jax.models.baselines import AngularFilter, Center
+from fcm_jax.models.config import ModelConfig, Precision
+from fcm_jax.models.dense import DenseFCM
+from fcm_jax.models.fcm import FCM
+from fcm_jax.models.two_stream import TwoStream
+
+Params: TypeAlias = dict[str, Any]
+
+
+def output_names(config: ModelConfig, classes: Sequence[str]) -> tuple[str, ...]:
+    """What each logit stands for. A dense model's indices are label ids."""
+    return (OTHER_NAME, *classes) if config.task == "segment" else tuple(classes)
+
+
+def build_model(
+    config: ModelConfig, outputs: int, *, precision: Precision = "float32", paper_init: bool = False
+) -> nn.Module:
+    """The network, without weights."""
+    if config.name == "fcm":
+        init = nn.initializers.normal(0.01) if paper_init else nn.initializers.he_normal()
+        return (DenseFCM if config.task == "segment" else FCM)(config, outputs, init, precision)
+    if config.name == "two-stream":
+        return TwoStream(config, outputs, precision)
+    baseline = Center if config.name == "center" else AngularFilter
+    return baseline(config, outputs, _trunk(config))
+
+
+def count_parameters(params: Params) -> int:
+    return sum(leaf.size for leaf in jax.tree.leaves(params))
+
+
+def carry_over(
+    fresh: Params, trained: Params, names: Sequence[str], trained_names: Sequence[str]
+) -> Params:
+    """`fresh` with every weight that `trained` has, and the classifier's columns matched by name.
+
+    A new class gets the mean of the old columns, so it wins nowhere until it has been trained.
+    """
+    known = {name.casefold(): column for column, name in enumerate(trained_names)}
+    columns = [known.get(name.casefold(), -1) for name in names]
+    merged = flatten_dict(fresh)
+    for path, weight in flatten_dict(trained).items():
+        if path[0] == "classify":
+            weight = np.append(weight, weight.mean(-1, keepdims=True), -1)[..., columns]
+        if path in merged:
+            if merged[path].shape != weight.shape:
+                raise InputError(
+                    f"its weight {'/'.join(path)} has shape {weight.shape}, and this model needs "
+                    f"{merged[path].shape}"
+                )
+            merged[path] = weight
+    return unflatten_dict(merged)
+
+
+def _trunk(config: ModelConfig) -> BackboneModule:
+    """The backbone without fully connected layers, which take no input as small as a patch."""
+    module = build_backbone(str(config.backbone))
+    if not module.convolutional:
+        raise InputError(
+            f"--model {config.name} needs a convolutional backbone, and {config.backbone} is not "
+            "one. Use vgg-16, resnet-18 or resnet-50."
+        )
+    if config.patch_size % module.stride:
+        raise InputError(f"{config.backbone} needs a --patch-size that {module.stride} divides.")
+    return module.clone(layer="pool5") if module.fully_connected else module

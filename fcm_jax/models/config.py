@@ -1,0 +1,80 @@
+"""The settings that fix a network's shape."""
+
+import dataclasses
+from typing import Literal, TypeAlias
+
+from fcm_jax.errors import InputError
+
+ModelName: TypeAlias = Literal["fcm", "two-stream", "center", "angular-filter"]
+Task: TypeAlias = Literal["patch", "segment"]
+Activation: TypeAlias = Literal["tanh", "relu"]
+Precision: TypeAlias = Literal["float32", "bfloat16"]
+
+VIEW_COUNTS = (1, 3, 5, 7, 9)
+MAX_LAYERS = 7
+MAX_PATCH_SIZE = 512
+HALO = (1, 2)
+"""Feature cells at the start and the end of an axis that the CNN's zero padding reaches."""
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelConfig:
+    """With the number of classes, this is all that it takes to rebuild a network."""
+
+    name: ModelName = "fcm"
+    task: Task = "patch"
+    views: int = 7
+    layers: int = 4
+    patch_size: int = 128
+    activation: Activation = "tanh"
+    backbone: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.views not in VIEW_COUNTS:
+            raise InputError(f"--views is {self.views}; it must be one of {VIEW_COUNTS}.")
+        if not 1 <= self.layers <= MAX_LAYERS:
+            raise InputError(f"--layers is {self.layers}; it must be from 1 to {MAX_LAYERS}.")
+        if not 0 < self.patch_size <= MAX_PATCH_SIZE or self.patch_size % self.stride:
+            raise InputError(
+                f"--patch-size is {self.patch_size}; with {self.layers} layers it must be a "
+                f"multiple of {self.stride}, up to {MAX_PATCH_SIZE}."
+            )
+        if self.task == "segment" and self.name not in ("fcm", "two-stream"):
+            raise InputError(f"--model {self.name} classifies patches; use --task patch.")
+        if (self.backbone is None) != (self.name == "fcm"):
+            raise InputError("--backbone goes with --model two-stream, center or angular-filter.")
+
+    @property
+    def whole_grid(self) -> bool:
+        """Whether the model reads all N x N views, and not only the four slices."""
+        return self.name == "angular-filter"
+
+    @property
+    def reads_pixels(self) -> bool:
+        """False for the two-stream model of one view, which has frozen features and no more."""
+        return self.name != "two-stream" or self.views > 1
+
+    @property
+    def view_count(self) -> int:
+        return self.views**2 if self.whole_grid else 4 * self.views - 3
+
+    @property
+    def stride(self) -> int:
+        """Pixels between neighbouring cells of the CNN's last layer."""
+        return 2**self.layers
+
+    @property
+    def cell(self) -> int:
+        """Pixels between neighbouring outputs of the dense form."""
+        return max(self.stride, 16)
+
+    @property
+    def margin(self) -> int:
+        """Pixels that the dense form reads on each side of the cells it labels."""
+        return (self.patch_size + sum(HALO) * self.stride - self.cell) // 2
+
+    def describe(self) -> str:
+        name = f"{self.name} on {self.backbone}" if self.backbone else self.name
+        views = f"{self.views}x{self.views} views" if self.views > 1 else "the central view"
+        form = "dense, with windows" if self.task == "segment" else "patches"
+        return f"{name}, {views}, {form} of {self.patch_size} px"

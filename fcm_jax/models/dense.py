@@ -1,0 +1,39 @@
+"""FCM as a fully convolutional network. It has the patch model's weights, name for name."""
+
+import einops
+import jax
+from jaxtyping import Array, Float
+
+from fcm_jax.models.config import HALO
+from fcm_jax.models.fcm import FCM
+
+
+class DenseFCM(FCM):
+    """Labels every cell of a picture that comes with `config.margin` more pixels on each side.
+
+    The matrix that took a flattened patch to the LSTM's gates slides over the feature map as a
+    convolution. The recurrent and merge matrices then act on each position: 1x1 convolutions.
+    """
+
+    trim: bool = True
+    """Drops the features that zero padding has reached, so that tiles join without seams.
+    Without it, a lone patch gives one cell, with the patch model's logits."""
+
+    def project(self, maps: Float[Array, "views B h w C"]) -> Float[Array, "views B y x gates"]:
+        if self.trim:
+            maps = maps[:, :, HALO[0] : -HALO[1], HALO[0] : -HALO[1]]
+        window = self.config.patch_size // self.config.stride
+        step = self.config.cell // self.config.stride
+        if self.is_initializing():
+            super().project(maps[:, :, :window, :window])
+        kernel, bias = (
+            self.gates.variables["params"][name].astype(self.dtype) for name in ("kernel", "bias")
+        )
+        gates = jax.lax.conv_general_dilated(
+            einops.rearrange(maps, "v b h w c -> (v b) h w c"),
+            einops.rearrange(kernel, "(h w c) g -> h w c g", h=window, w=window),
+            (step, step),
+            "VALID",
+            dimension_numbers=("NHWC", "HWIO", "NHWC"),
+        )
+        return einops.rearrange(gates + bias, "(v b) y x g -> v b y x g", v=len(maps))

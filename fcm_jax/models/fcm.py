@@ -1,0 +1,80 @@
+"""Factorize-Connect-Merge (Wang, Zhang and Sun), for patches. Equation numbers are the paper's."""
+
+from typing import Any, NamedTuple
+
+import chex
+import einops
+import flax.linen as nn
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Shaped
+
+from fcm_jax.lightfield.geometry import slice_indices
+from fcm_jax.models.config import ModelConfig
+from fcm_jax.models.layers import GATES, BiLSTM, ShallowCNN, gate_bias, gate_kernel
+
+FEATURES = 256
+
+
+class Outputs(NamedTuple):
+    """What every model returns. A dense model has two more axes, y and x, after the batch."""
+
+    logits: Float[Array, "B ... classes"]
+    features: Float[Array, "B ... 256"]
+
+
+def factorize(per_view: Shaped[Array, "views ..."]) -> Shaped[Array, "4 N ..."]:
+    """Equations 1 to 4: the horizontal, left-diagonal, vertical and right-diagonal slice.
+
+    `per_view` holds anything for each of the 4N - 3 views of `geometry.select_views`.
+    """
+    return per_view[slice_indices((len(per_view) + 3) // 4)]
+
+
+def _shared(module: type[nn.Module]) -> Any:
+    """The module mapped over a leading axis, with one set of weights."""
+    return nn.vmap(module, variable_axes={"params": None}, split_rngs={"params": False})
+
+
+class FCM(nn.Module):
+    """Views on the scale 0 to 255 in, logits and the light-field feature out."""
+
+    config: ModelConfig
+    outputs: int
+    kernel_init: nn.initializers.Initializer = nn.initializers.he_normal()
+    dtype: Any = jnp.float32
+    """Of the CNN and the projection to the gates, which are nearly all of the arithmetic."""
+
+    def setup(self) -> None:
+        xavier = nn.initializers.xavier_uniform()
+        self.cnn = _shared(ShallowCNN)(self.config.layers, self.kernel_init)
+        self.gates = nn.Dense(
+            2 * GATES, dtype=self.dtype, kernel_init=gate_kernel, bias_init=gate_bias
+        )
+        self.lstm = _shared(BiLSTM)(self.config.activation)
+        self.reduce = nn.Dense(FEATURES, kernel_init=xavier)
+        self.classify = nn.Dense(self.outputs, kernel_init=xavier)
+
+    def __call__(self, views: Shaped[Array, "B views H W 3"]) -> Outputs:
+        features = self.features(views)
+        return Outputs(self.classify(features), features)
+
+    def features(self, views: Shaped[Array, "B views H W 3"]) -> Float[Array, "B ... 256"]:
+        chex.assert_shape(views, (None, self.config.view_count, None, None, 3))
+        # The slices cross at the centre, so encoding comes first and takes each view once.
+        return self.merge(self.connect(factorize(self.encode(views))))
+
+    def encode(self, views: Shaped[Array, "B views H W 3"]) -> Float[Array, "views B ... gates"]:
+        """Equation 5, and the LSTM's input matrix."""
+        pixels = (views.swapaxes(0, 1).astype(self.dtype) - 128) / 64
+        return self.project(self.cnn(pixels)).astype(jnp.float32)
+
+    def project(self, maps: Float[Array, "views B h w C"]) -> Float[Array, "views B ... gates"]:
+        return self.gates(einops.rearrange(maps, "v b h w c -> v b (h w c)"))
+
+    def connect(self, slices: Float[Array, "4 N B ... gates"]) -> Float[Array, "4 B ... 256"]:
+        """Equation 6: one Bi-LSTM reads each slice."""
+        return self.lstm(slices)
+
+    def merge(self, per_slice: Float[Array, "4 B ... 256"]) -> Float[Array, "B ... 256"]:
+        """Equation 7, and the reduction to 256 features."""
+        return nn.relu(self.reduce(jnp.concatenate(per_slice, axis=-1)))

@@ -1,0 +1,90 @@
+"""The parts of FCM: the shallow CNN and the bidirectional LSTM."""
+
+from typing import Any
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from fcm_jax.models import convolution
+from fcm_jax.models.config import Activation
+
+HIDDEN = 128
+GATES = 4 * HIDDEN
+FIRST_WIDTH = 8
+
+
+def hard_sigmoid(x: Array) -> Array:
+    """Keras 2's, which the paper used. JAX's and Keras 3's has a slope of 1/6."""
+    return jnp.clip(0.2 * x + 0.5, 0, 1)
+
+
+def gate_kernel(key: Array, shape: tuple[int, ...], dtype: Any = jnp.float32) -> Array:
+    """The two directions' input matrices side by side, each at its own Xavier scale."""
+    xavier = nn.initializers.xavier_uniform(in_axis=0, out_axis=2, batch_axis=1)
+    return xavier(key, (shape[0], 2, GATES), dtype).reshape(shape)
+
+
+def gate_bias(_key: Array, shape: tuple[int, ...], dtype: Any = jnp.float32) -> Array:
+    """One for the forget gates, zero for the rest."""
+    return (jnp.arange(shape[0]) % GATES // HIDDEN == 1).astype(dtype)
+
+
+class ShallowCNN(nn.Module):
+    """The paper's figure 2: 5x5 convolutions of stride 2, each twice as wide as the last."""
+
+    layers: int
+    kernel_init: nn.initializers.Initializer
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "B H W 3"]) -> Float[Array, "B h w C"]:
+        for layer in range(self.layers):
+            width = FIRST_WIDTH * 2**layer
+            kernel = self.param(f"kernel_{layer}", self.kernel_init, (5, 5, x.shape[-1], width))
+            bias = self.param(f"bias_{layer}", nn.initializers.zeros, (width,))
+            x = convolution.halving_convolution(x, kernel.astype(x.dtype))
+            x = nn.relu(x + bias.astype(x.dtype))
+        return x
+
+
+class Cell(nn.Module):
+    """One LSTM step, with gates in Keras's order: input, forget, candidate, output.
+
+    It takes the view's share of the gates ready made, so that a view is projected once however
+    many slices hold it. On feature maps its matrix is a 1x1 convolution: a ConvLSTM cell.
+    """
+
+    activation: Activation
+
+    @nn.compact
+    def __call__(
+        self, state: tuple[Array, Array], from_view: Float[Array, "... gates"]
+    ) -> tuple[tuple[Array, Array], None]:
+        memory, hidden = state
+        activation = {"tanh": jnp.tanh, "relu": nn.relu}[self.activation]
+        kernel = self.param("kernel", nn.initializers.xavier_uniform(), (HIDDEN, GATES))
+        write, keep, candidate, show = jnp.split(from_view + hidden @ kernel, 4, axis=-1)
+        memory = hard_sigmoid(keep) * memory + hard_sigmoid(write) * activation(candidate)
+        return (memory, hard_sigmoid(show) * activation(memory)), None
+
+
+class BiLSTM(nn.Module):
+    """The paper's figure 3: each direction's state once it has seen every view of a slice."""
+
+    activation: Activation
+
+    @nn.compact
+    def __call__(self, gates: Float[Array, "N ... 2*gates"]) -> Float[Array, "... 2*hidden"]:
+        zeros = jnp.zeros((*gates.shape[1:-1], HIDDEN), gates.dtype)
+        states = []
+        for name, half in zip(("forward", "backward"), jnp.split(gates, 2, -1), strict=True):
+            scan = nn.scan(
+                Cell,
+                variable_broadcast="params",
+                split_rngs={"params": False},
+                reverse=name == "backward",
+                unroll=len(gates),
+            )
+            (_, hidden), _ = scan(self.activation, name=name)((zeros, zeros), half)
+            states.append(hidden)
+        return jnp.concatenate(states, axis=-1)

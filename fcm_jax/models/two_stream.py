@@ -1,0 +1,52 @@
+"""Appearance from a frozen backbone, joined with FCM on what only a light field shows."""
+
+from typing import Any
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Shaped
+
+from fcm_jax.models.config import ModelConfig
+from fcm_jax.models.dense import DenseFCM
+from fcm_jax.models.fcm import FCM, FEATURES, Outputs
+
+_GAIN = 4  # neighbouring views differ by a few grey levels
+
+
+class TwoStream(nn.Module):
+    """The backbone runs elsewhere, once; its features arrive as `context` and `local`."""
+
+    config: ModelConfig
+    outputs: int
+    dtype: Any = jnp.float32
+
+    @nn.compact
+    def __call__(
+        self,
+        context: Float[Array, "B D"],
+        views: Shaped[Array, "B views H W 3"] | None = None,
+        local: Float[Array, "B y x C"] | None = None,
+    ) -> Outputs:
+        """`context` describes the patch, or in the dense task the scene; `local` each cell."""
+        hidden = nn.Dense(FEATURES, name="context")(_standardise(context))
+        if local is not None:
+            hidden = hidden[:, None, None] + nn.Dense(FEATURES, name="local")(_standardise(local))
+        if views is not None:
+            # From zero, so that adding views to a model starts from its 2D result.
+            join = nn.Dense(
+                FEATURES, use_bias=False, kernel_init=nn.initializers.zeros, name="join"
+            )
+            hidden += join(self._angular(views))
+        features = nn.gelu(hidden)
+        return Outputs(nn.Dense(self.outputs, name="classify")(features), features)
+
+    def _angular(self, views: Shaped[Array, "B views H W 3"]) -> Float[Array, "B ... 256"]:
+        pixels = views.astype(self.dtype)
+        differences = pixels - pixels[:, self.config.view_count // 2, None]
+        stream = DenseFCM if self.config.task == "segment" else FCM
+        network = stream(self.config, self.outputs, dtype=self.dtype, name="angular")
+        return network.features(128 + _GAIN * differences)
+
+
+def _standardise(features: Float[Array, "... C"]) -> Float[Array, "... C"]:
+    return nn.standardize(features.astype(jnp.float32))

@@ -1,0 +1,51 @@
+"""Everything besides arrays that a resumed run needs to go on as if it had never stopped."""
+
+import dataclasses
+from typing import Any, Self, TypeAlias
+
+LogLine: TypeAlias = dict[str, float]
+
+
+@dataclasses.dataclass(frozen=True)
+class Tally:
+    """Sums over examples, or over the cells of a dense model."""
+
+    loss: float = 0.0
+    correct: float = 0.0
+    per_class: tuple[float, ...] = ()
+    """How much of each class was in the targets."""
+
+    @property
+    def weight(self) -> float:
+        return sum(self.per_class)
+
+    def __add__(self, other: "Tally") -> "Tally":
+        mine = self.per_class or (0.0,) * len(other.per_class)
+        per_class = tuple(a + b for a, b in zip(mine, other.per_class, strict=True))
+        return Tally(self.loss + other.loss, self.correct + other.correct, per_class)
+
+    def means(self, prefix: str = "") -> LogLine:
+        weight = self.weight or 1
+        return {f"{prefix}loss": self.loss / weight, f"{prefix}accuracy": self.correct / weight}
+
+
+@dataclasses.dataclass(frozen=True)
+class Progress:
+    step: int = 0
+    history: tuple[LogLine, ...] = ()
+    """The lines of `metrics.jsonl`."""
+    unlogged: Tally = Tally()
+    watched: Tally = Tally()
+    """Since the run was last checked for collapse."""
+    best_step: int | None = None
+    best_loss: float | None = None
+    stale: int = 0
+    """Validations since the best one."""
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        tallies = {
+            name: Tally(**stored[name] | {"per_class": tuple(stored[name]["per_class"])})
+            for name in ("unlogged", "watched")
+        }
+        return cls(**stored | tallies | {"history": tuple(stored["history"])})

@@ -1,0 +1,73 @@
+"""A trained model, as evaluation, prediction and `--init-from` open it."""
+
+import dataclasses
+import logging
+from pathlib import Path
+
+from fcm_jax.errors import InputError
+from fcm_jax.models.building import Params
+from fcm_jax.runs import checkpoints
+from fcm_jax.runs.checkpoints import DamagedError
+from fcm_jax.runs.config import RunConfig
+from fcm_jax.runs.folder import CHECKPOINTS, CONFIG, SPLIT, RunFolder
+from fcm_jax.runs.progress import LogLine
+
+log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class StoredModel:
+    config: RunConfig
+    params: Params
+    step: int
+    history: tuple[LogLine, ...]
+    folder: Path
+    """The step's own folder."""
+
+    @property
+    def split_file(self) -> Path:
+        return self.folder / SPLIT
+
+    @property
+    def run_folder(self) -> Path:
+        """The run that the step lies in, or the step's folder if it was copied out of one."""
+        return self.folder.parents[1] if self.folder.parent.name == CHECKPOINTS else self.folder
+
+
+def load_model(checkpoint: str | Path) -> StoredModel:
+    """Opens one step's folder, or a run's best step. Without validation the latest is the best."""
+    path = Path(checkpoint).expanduser().resolve()
+    if (path / checkpoints.CHECKSUMS).exists() or (path / "params").is_dir():
+        return _load_step(path)
+    run = RunFolder(path.parent if path.name == CHECKPOINTS else path)
+    config = run.config() if run.path.is_dir() else None
+    if config is None:
+        raise InputError(
+            f"{checkpoint} is neither a run folder nor one of its checkpoints. "
+            "Give the --workdir of `fcm train`."
+        )
+    for step in run.steps():
+        try:
+            latest = checkpoints.read_progress(run.checkpoint(step))
+            best = _load_best(run, latest.best_step or step, step)
+        except DamagedError as error:
+            log.warning(f"{error} Trying the one before.")
+            continue
+        # The run's own config follows its data, if that was moved between two checkpoints.
+        return dataclasses.replace(best, config=config, history=latest.history)
+    raise InputError(f"{checkpoint} has no intact checkpoint. Run its `fcm train` command again.")
+
+
+def _load_best(run: RunFolder, best: int, latest: int) -> StoredModel:
+    if best != latest:
+        try:
+            return _load_step(run.checkpoint(best))
+        except DamagedError as error:
+            log.warning(f"{error} It was the best one; using step {latest}.")
+    return _load_step(run.checkpoint(latest))
+
+
+def _load_step(folder: Path) -> StoredModel:
+    params, progress = checkpoints.read_params(folder), checkpoints.read_progress(folder)
+    config = RunConfig.read(folder / CONFIG)
+    return StoredModel(config, params, progress.step, progress.history, folder)

@@ -1,0 +1,72 @@
+"""What a user can ask of a run. Imports no JAX, so that `--help` is quick."""
+
+import dataclasses
+import math
+from pathlib import Path
+
+from tyro.conf import OmitArgPrefixes
+
+from fcm_jax.errors import InputError
+from fcm_jax.lightfield.types import ReadOptions
+from fcm_jax.models.config import ModelName, Precision, Task
+from fcm_jax.runs.config import Preset
+from fcm_jax.synthesis.config import SynthesisConfig
+
+_COUNTS = ("batch_size", "epochs", "steps", "checkpoint_every", "decay_every", "validate_every")
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainOptions:
+    """Trains a model. The same command run again resumes it."""
+
+    workdir: Path
+    """The run's folder."""
+    data: str | None = None
+    """lf_material, synthetic or a scene folder. Unset: lf_material if built, else synthetic."""
+    split: Path | None = None
+    """A CSV file of scene,split, or a run's split.json. Unset: 30% of each class for testing."""
+    model: ModelName | None = None
+    """Unset: fcm, or that of --init-from."""
+    backbone: str | None = None
+    """The pretrained network. Unset: dinov2-small for two-stream, vgg-16 for the baselines."""
+    task: Task = "patch"
+    """Classify patches, or label every pixel."""
+    preset: Preset = "default"
+    """paper uses every number that the paper states, with no warm-up and no augmentation."""
+    views: int | None = None
+    """Views per side: 1, 3, 5, 7 or 9. Unset: 7, or as many as the data has."""
+    layers: int | None = None
+    """Depth of FCM's CNN. Unset: 4."""
+    patch_size: int | None = None
+    """In pixels. Unset: 128."""
+    batch_size: int | None = None
+    """Over all devices. Unset: 64 patches, or 4 to 16 crops for --task segment."""
+    epochs: int | None = None
+    """At most this many passes; the run stops sooner once validation loss stops falling."""
+    steps: int | None = None
+    """Exactly this many steps, with no early stop."""
+    learning_rate: float | None = None
+    """Unset: 0.001, or 0.0001 where a pretrained network is fine-tuned."""
+    decay_every: int | None = None
+    """Steps between tenfold cuts of the learning rate. Unset: 10 epochs, and at least 2,000."""
+    validate_every: int | None = None
+    """Steps between validations. Unset: an epoch, and at least 200."""
+    checkpoint_every: int | None = None
+    """Steps between checkpoints. Unset: at each validation. A new best is always saved."""
+    init_from: Path | None = None
+    """A run or checkpoint whose weights, model settings and split this run starts from."""
+    precision: Precision = "float32"
+    """Of the convolutions. Weights, the LSTM and the optimiser stay in float32."""
+    seed: int = 0
+    """Decides the split, the initial weights and the order of examples."""
+    read: OmitArgPrefixes[ReadOptions] = dataclasses.field(default_factory=ReadOptions)
+    synthetic: SynthesisConfig = dataclasses.field(default_factory=SynthesisConfig)
+
+    def __post_init__(self) -> None:
+        if self.epochs is not None and self.steps is not None:
+            raise InputError("--epochs and --steps both set the run's length. Give one of them.")
+        for name in (*_COUNTS, "learning_rate"):
+            if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
+                raise InputError(f"--{name.replace('_', '-')} is {value}; it must be above zero.")
+        if not 0 <= self.seed < 2**31:
+            raise InputError(f"--seed is {self.seed}; it must be from 0 to {2**31 - 1}.")

@@ -1,0 +1,195 @@
+"""From what the user asked to a run that is settled in every detail. Nothing is written here."""
+
+import dataclasses
+import hashlib
+import logging
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from fcm_jax.data.sampling import Sampler, make_sampler
+from fcm_jax.data.scenes import SceneSet
+from fcm_jax.data.sources import default_source, open_scenes
+from fcm_jax.data.splits import Split, make_split, read_split, read_stored_split
+from fcm_jax.data.wording import counted, some
+from fcm_jax.errors import InputError
+from fcm_jax.models.building import build_model, output_names
+from fcm_jax.models.config import ModelConfig
+from fcm_jax.pretrained.appearance import load_trunk
+from fcm_jax.pretrained.weights import Backbone
+from fcm_jax.runs.config import DataRecord, Parent, RunConfig
+from fcm_jax.runs.folder import SPLIT, RunFolder
+from fcm_jax.runs.stored import StoredModel, load_model
+from fcm_jax.synthesis.config import SynthesisConfig
+from fcm_jax.training.options import TrainOptions
+from fcm_jax.training.recipes import choose_recipe
+
+log = logging.getLogger(__name__)
+
+_BACKBONES = {"two-stream": "dinov2-small", "center": "vgg-16", "angular-filter": "vgg-16"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    config: RunConfig
+    scenes: SceneSet
+    split: Split
+    train: Sampler
+    validation: Sampler
+    backbone: Backbone | None
+    start: StoredModel | None
+    """The model of `--init-from`, unless the run has checkpoints of its own to go on from."""
+
+
+@dataclasses.dataclass(frozen=True)
+class _Heritage:
+    """What `--init-from` hands down."""
+
+    parent: Parent
+    config: RunConfig
+    split_file: Path
+    start: StoredModel | None
+
+
+def plan_run(options: TrainOptions) -> Plan:
+    heritage = _heritage(options)
+    model, views = _model(options, heritage.config.model if heritage else None)
+    synthesis = options.synthetic
+    if heritage and synthesis == SynthesisConfig():
+        synthesis = heritage.config.data.synthesis
+    data = default_source() if options.data is None else options.data
+    log.info(f"Data: {data}" + (" (the default)" if options.data is None else ""))
+    scenes = open_scenes(
+        data, views=views, whole_grid=model.whole_grid, read=options.read, synthesis=synthesis
+    )
+    log.info(f"Opened {scenes.source.description}")
+    model = dataclasses.replace(model, views=scenes.views_per_side)
+
+    split = _split(options, scenes, heritage)
+    index = {scene.name: i for i, scene in enumerate(scenes.scenes)}
+    train, validation = (
+        make_sampler(scenes, [index[name] for name in side], model)
+        for side in (split.train, split.validation)
+    )
+    _check_examples(scenes, train, model)
+    recipe, length = choose_recipe(options, model, len(train.grid), train.size)
+    backbone = load_trunk(model.backbone) if model.backbone else None
+    digests = [
+        [scenes.scenes[index[name]].digest for name in side] for side in vars(split).values()
+    ]
+    record = DataRecord(
+        location=scenes.source.location,
+        description=scenes.source.description,
+        fingerprint=scenes.source.fingerprint,
+        split_digest=hashlib.sha256(repr([sorted(side) for side in digests]).encode()).hexdigest(),
+        disparity=_disparity([scenes.scenes[index[name]].disparity for name in split.train]),
+        read=options.read,
+        synthesis=synthesis,
+    )
+    fingerprint, parent = backbone and backbone.fingerprint, heritage and heritage.parent
+    config = RunConfig(model, scenes.classes, recipe, length, record, fingerprint, parent)
+    return Plan(config, scenes, split, train, validation, backbone, heritage and heritage.start)
+
+
+def _heritage(options: TrainOptions) -> _Heritage | None:
+    if options.init_from is None:
+        return None
+    path, run = options.init_from.expanduser().resolve(), RunFolder(options.workdir)
+    own = run.config()
+    if own and own.parent and own.parent.path == str(path) and run.steps():
+        # A run under way does not depend on its parent, which may have moved on or been deleted.
+        return _Heritage(own.parent, own, run.path / SPLIT, None)
+    start = load_model(path)
+    split, digests = read_stored_split(start.split_file)
+    seen = {digests[name] for name in split.train + split.validation}
+    seen.update(start.config.parent.seen if start.config.parent else ())
+    weights = hashlib.sha256(b"".join(leaf.tobytes() for leaf in jax.tree.leaves(start.params)))
+    parent = Parent(str(path), weights.hexdigest(), tuple(sorted(seen)))
+    return _Heritage(parent, start.config, start.split_file, start)
+
+
+def _model(options: TrainOptions, inherited: ModelConfig | None) -> tuple[ModelConfig, int | None]:
+    """The model, and the views to ask of the data: None for as many as it has, up to 7."""
+    asked: dict[str, Any] = {
+        "name": options.model,
+        "layers": options.layers,
+        "patch_size": options.patch_size,
+        "backbone": options.backbone,
+        "activation": "relu" if options.preset == "paper" else None,
+    }
+    asked = {name: value for name, value in asked.items() if value is not None}
+    views = options.views
+    if inherited:
+        # A two-stream model of photographs has no angular stream yet, whose shape is still free.
+        photographs = inherited.name == "two-stream" and inherited.views == 1
+        for name in asked.keys() - (
+            {"layers", "patch_size", "activation"} if photographs else set()
+        ):
+            if asked[name] != getattr(inherited, name):
+                raise InputError(
+                    f"--init-from {options.init_from} has {name.replace('_', ' ')} "
+                    f"{getattr(inherited, name)}, and this run asks for {asked[name]}. "
+                    "Leave that option out."
+                )
+        asked = vars(inherited) | asked
+        views = inherited.views if views is None and not photographs else views
+    name = asked.get("name", "fcm")
+    if name == "center":
+        if views not in (None, 1):
+            raise InputError("--model center reads the central view only. Leave out --views.")
+        views = 1
+    elif options.preset == "paper" and views is None:
+        views = 7
+    settings = {"task": options.task, "views": 7 if views is None else views}
+    model = ModelConfig(**{"backbone": _BACKBONES.get(name)} | asked | settings)
+    build_model(model, 2)  # a backbone that does not fit is refused before any scene is read
+    return model, views
+
+
+def _split(options: TrainOptions, scenes: SceneSet, heritage: _Heritage | None) -> Split:
+    if options.split:
+        split = read_split(options.split, scenes.scenes)
+    elif heritage and heritage.config.data.fingerprint == scenes.source.fingerprint:
+        split = read_stored_split(heritage.split_file)[0]
+    else:
+        split = make_split(scenes.scenes, options.seed)
+    seen = set(heritage.parent.seen if heritage else ())
+    known = {scene.name for scene in scenes.scenes if scene.digest in seen}
+    if leaked := tuple(name for name in split.test if name in known):
+        log.info(f"The starting model has seen these test scenes, so they train: {some(leaked)}.")
+        unseen = tuple(name for name in split.test if name not in known)
+        return Split(split.train + leaked, split.validation, unseen)
+    return split
+
+
+def _check_examples(scenes: SceneSet, train: Sampler, model: ModelConfig) -> None:
+    if not len(train.grid):
+        raise InputError(
+            f"the training scenes of {scenes.source.location} give no labelled examples at "
+            f"--patch-size {model.patch_size}. Try a smaller one, and check the masks with "
+            "`fcm inspect`."
+        )
+    if model.task == "patch":
+        found = {scenes.classes[label - 1] for label in np.unique(train.grid[:, 3])}
+        if len(found) < 2:
+            raise InputError(
+                f"all training patches of {scenes.source.location} are {some(found)}, and a "
+                "classifier needs two classes. Add scenes, or try a smaller --patch-size."
+            )
+        if missing := [name for name in scenes.classes if name not in found]:
+            log.warning(f"No training patch for {counted(len(missing), 'class')}: {some(missing)}.")
+    elif len(scenes.classes) < 2 and not any(scene.has_mask for scene in scenes.scenes):
+        names = some(output_names(model, scenes.classes)[1:])
+        raise InputError(
+            f"every pixel of {scenes.source.location} is {names}. Add masks or classes."
+        )
+
+
+def _disparity(ranges: list[tuple[float, float] | None]) -> tuple[float, float] | None:
+    """The range of nearly all scenes, so that one badly tracked scene does not widen it."""
+    if not (measured := [bounds for bounds in ranges if bounds is not None]):
+        return None
+    lows, highs = np.transpose(measured)
+    return float(np.quantile(lows, 0.02)), float(np.quantile(highs, 0.98))

@@ -1,0 +1,135 @@
+"""One run from start to end: claim the folder, plan, resume or initialise, train."""
+
+import contextlib
+import dataclasses
+import json
+import logging
+import signal
+
+import flax.linen as nn
+import jax
+import numpy as np
+
+from fcm_jax.data.splits import write_split
+from fcm_jax.data.wording import counted
+from fcm_jax.errors import InputError
+from fcm_jax.models.building import Params, build_model, carry_over, count_parameters, output_names
+from fcm_jax.runs.checkpoints import Snapshot
+from fcm_jax.runs.config import RunConfig
+from fcm_jax.runs.folder import RunFolder
+from fcm_jax.runs.progress import Progress
+from fcm_jax.runs.stored import load_model
+from fcm_jax.training import cluster
+from fcm_jax.training.feed import Feed, make_feeds
+from fcm_jax.training.loop import is_finished, run_loop
+from fcm_jax.training.options import TrainOptions
+from fcm_jax.training.planning import Plan, plan_run
+from fcm_jax.training.recorder import Recorder
+from fcm_jax.training.steps import Learner
+from fcm_jax.training.stopping import stop_requests
+
+log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class Outcome:
+    progress: Progress
+    stopped_by: int | None = None
+    """The signal that ended the run before its time."""
+
+
+def train(options: TrainOptions) -> Outcome:
+    """Trains in `options.workdir`, or goes on with the run that is there."""
+    folder = RunFolder(options.workdir)
+    with contextlib.ExitStack() as stack:
+        with cluster.together():
+            if cluster.is_leader():
+                stack.enter_context(folder.claimed())
+            plan, resumed = plan_run(options), None
+            if cluster.is_leader():
+                resumed = folder.begin(
+                    plan.config, lambda path: write_split(path, plan.split, plan.scenes.scenes)
+                )
+        config, progress = plan.config, _agree(plan.config, resumed)
+        with cluster.together():
+            recorder = stack.enter_context(Recorder(folder, progress))
+        if is_finished(config, progress):
+            log.info(
+                f"{folder.path} has finished, at step {progress.step}. More --steps continue it."
+            )
+            return Outcome(progress)
+
+        model = build_model(
+            config.model,
+            len(output_names(config.model, config.classes)),
+            precision=config.recipe.precision,
+            paper_init=config.recipe.preset == "paper",
+        )
+        with cluster.together():
+            feeds = make_feeds(plan)
+            start = resumed or _first_snapshot(plan, model, feeds[0])
+        params, moments = cluster.from_leader((start.params, start.moments))
+        _announce(plan, count_parameters(params), progress)
+        learner = Learner(model, config.recipe, params, moments, progress.step)
+        stop = stack.enter_context(stop_requests())
+        progress = run_loop(config, learner, feeds, progress, recorder, stop)
+    return _conclude(folder, config, progress, stop.signal)
+
+
+def _agree(config: RunConfig, resumed: Snapshot | None) -> Progress:
+    """Checks that every host planned the leader's run, and tells each how far it has got."""
+
+    def essence(config: RunConfig) -> str:
+        data = config.data
+        return repr(
+            (config.model, config.recipe, config.length, data.fingerprint, data.split_digest)
+        )
+
+    leaders = cluster.text_from_leader(essence(config))
+    with cluster.together():
+        if leaders != essence(config):
+            raise InputError(
+                "this host's options or data differ from those of process 0. "
+                "Run the same command on the same data everywhere."
+            )
+    progress = dataclasses.asdict(resumed.progress if resumed else Progress())
+    return Progress.from_json(json.loads(cluster.text_from_leader(json.dumps(progress))))
+
+
+def _first_snapshot(plan: Plan, model: nn.Module, feed: Feed) -> Snapshot:
+    config = plan.config
+    [first, *_] = feed.training_batch(1)
+    example = jax.tree.map(lambda x: np.zeros((1, *x.shape[2:]), x.dtype), first.inputs)
+    key = jax.random.key(config.recipe.seed)
+    params: Params = jax.device_get(jax.jit(model.init)(key, **example)["params"])
+    if plan.backbone and "backbone" in params:
+        params["backbone"] = jax.device_get(plan.backbone.params)
+    if config.parent:
+        start = plan.start or load_model(config.parent.path)
+        names = (output_names(c.model, c.classes) for c in (config, start.config))
+        params = carry_over(params, start.params, *names)
+    zeros = jax.tree.map(np.zeros_like, params)
+    return Snapshot(params, {"mu": zeros, "nu": zeros}, Progress())
+
+
+def _announce(plan: Plan, parameters: int, progress: Progress) -> None:
+    config, split = plan.config, plan.split
+    examples = "crops" if config.model.task == "segment" else "patches"
+    log.info(
+        f"Scenes: {len(split.train)} train ({len(plan.train.grid):,} {examples}), "
+        f"{len(split.validation)} validation, {len(split.test)} test."
+    )
+    devices = counted(jax.device_count(), f"{jax.default_backend().upper()} device")
+    log.info(f"Model: {config.model.describe()}; {parameters:,} parameters, on {devices}.")
+    if progress.step:
+        log.info(f"Resuming from step {progress.step}.")
+
+
+def _conclude(folder: RunFolder, config: RunConfig, progress: Progress, by: int | None) -> Outcome:
+    if not is_finished(config, progress):
+        log.info(f"Stopped and saved at step {progress.step}. The same command resumes.")
+        return Outcome(progress, by or signal.SIGTERM)
+    if progress.step < config.length.steps:
+        log.info(f"Validation loss has stopped falling, at step {progress.step}.")
+    log.info(f"Finished. Best checkpoint: {folder.checkpoint(progress.best_step or progress.step)}")
+    return Outcome(progress)

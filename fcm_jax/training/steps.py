@@ -1,0 +1,139 @@
+"""The loss, the optimiser, and their compiled steps over all devices."""
+
+import functools
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jaxtyping import Array, Float
+
+from fcm_jax.models.building import Params
+from fcm_jax.runs.config import Recipe
+from fcm_jax.runs.progress import Tally
+
+_AXIS = "devices"
+
+Sums: TypeAlias = Float[Array, " 2+outputs"]
+"""Loss, correct answers and each class's share of the targets: a `Tally` as one array."""
+
+
+class MicroBatch(NamedTuple):
+    """Every array's first two axes are this host's devices and the examples of each."""
+
+    inputs: dict[str, Any]
+    targets: Any
+    """Class shares. An example that only fills up the batch has zeros, and counts for nothing."""
+
+
+def local_sharding() -> NamedSharding:
+    """Spreads an array's first axis over this host's devices, as `jax.pmap` expects it."""
+    return NamedSharding(Mesh(np.array(jax.local_devices()), (_AXIS,)), PartitionSpec(_AXIS))
+
+
+def learning_rate(recipe: Recipe, step: Any) -> Any:
+    """For the update that follows `step` earlier ones: linear warm-up, then step decay."""
+    warmup = jnp.minimum(1, (step + 1) / max(recipe.warmup_steps, 1))
+    return recipe.learning_rate * warmup * recipe.decay_factor ** (step // recipe.decay_every)
+
+
+def make_optimizer(recipe: Recipe) -> optax.GradientTransformation:
+    adam = optax.adam(functools.partial(learning_rate, recipe), recipe.adam_b1, recipe.adam_b2)
+    clip = optax.clip_by_global_norm(recipe.clip_norm) if recipe.clip_norm else optax.identity()
+    return optax.chain(clip, adam)
+
+
+def summed_loss(
+    logits: Float[Array, "B ... outputs"], targets: Float[Array, "B ... outputs"]
+) -> tuple[Float[Array, ""], Sums]:
+    """Cross-entropy as a sum, so that micro-batches, devices and hosts add up exactly."""
+    logits, targets = (array.reshape(-1, array.shape[-1]) for array in (logits, targets))
+    loss = -(targets * jax.nn.log_softmax(logits)).sum()
+    correct = jnp.take_along_axis(targets, logits.argmax(-1, keepdims=True), -1).sum()
+    return loss, jnp.concatenate([jnp.stack([loss, correct]), targets.sum(0)])
+
+
+def fetch_tallies(sums: Sequence[Sums]) -> list[Tally]:
+    """Waits for the devices."""
+    rows = (row.tolist() for row in jax.device_get(sums))
+    return [Tally(loss, correct, tuple(per_class)) for loss, correct, *per_class in rows]
+
+
+class Learner:
+    """A model's weights and Adam's moments on the devices, and the steps that change them.
+
+    Micro-batches are looped over from the host: XLA's CPU backend is orders of magnitude slower
+    at a convolution's gradient inside a compiled loop.
+    """
+
+    def __init__(
+        self,
+        model: nn.Module,
+        recipe: Recipe,
+        params: Params,
+        moments: Params | None = None,
+        step: int = 0,
+    ) -> None:
+        optimizer = make_optimizer(recipe)
+
+        def objective(params: Params, batch: MicroBatch) -> tuple[Array, Sums]:
+            outputs: Any = model.apply({"params": params}, **batch.inputs)
+            return summed_loss(outputs.logits, batch.targets)
+
+        def accumulate(params: Params, totals: Any, batch: MicroBatch) -> Any:
+            return optax.tree.add(totals, jax.grad(objective, has_aux=True)(params, batch))
+
+        def update(params: Params, state: Any, totals: Any) -> Any:
+            gradients, sums = jax.lax.psum(totals, _AXIS)
+            mean = optax.tree.scale(1 / jnp.maximum(sums[2:].sum(), 1e-6), gradients)
+            changes, state = optimizer.update(mean, state)
+            return optax.apply_updates(params, changes), state, optax.tree.zeros_like(totals), sums
+
+        def score(params: Params, batch: MicroBatch) -> Sums:
+            return jax.lax.psum(objective(params, batch)[1], _AXIS)
+
+        pmap = functools.partial(jax.pmap, axis_name=_AXIS)
+        self._accumulate = pmap(accumulate, in_axes=(None, 0, 0), donate_argnums=1)
+        self._update = pmap(
+            update,
+            in_axes=(None, None, 0),
+            out_axes=(None, None, 0, None),
+            donate_argnums=(0, 1, 2),
+        )
+        self._score = pmap(score, in_axes=(None, 0), out_axes=None)
+
+        state = jax.tree.map(_zeros, jax.eval_shape(optimizer.init, params))
+        state = optax.tree.set(state, count=np.int32(step), **moments or {})
+        sums = np.empty(2 + len(params["classify"]["bias"]), np.float32)
+        totals = jax.tree.map(lambda x: _zeros(x, jax.local_device_count()), (params, sums))
+        spread = local_sharding()
+        # Copies, since donation overwrites its input and a CPU device may share NumPy's memory.
+        self._params, self._state = jax.device_put(
+            jax.tree.map(np.array, (params, state)), NamedSharding(spread.mesh, PartitionSpec())
+        )
+        self._totals = jax.device_put(totals, spread)
+
+    def step(self, batch: Iterable[MicroBatch]) -> Sums:
+        """One update. Returns before the devices have finished."""
+        for micro_batch in batch:
+            self._totals = self._accumulate(self._params, self._totals, micro_batch)
+        self._params, self._state, self._totals, sums = self._update(
+            self._params, self._state, self._totals
+        )
+        return sums
+
+    def score(self, batch: Iterable[MicroBatch]) -> Tally:
+        return sum(fetch_tallies([self._score(self._params, micro) for micro in batch]), Tally())
+
+    def arrays(self) -> tuple[Params, Params]:
+        """Host copies of the weights and of Adam's moments."""
+        moments = {name: optax.tree.get(self._state, name) for name in ("mu", "nu")}
+        return jax.tree.map(np.array, (self._params, moments))
+
+
+def _zeros(like: Any, *leading: int) -> np.ndarray:
+    return np.zeros((*leading, *like.shape), like.dtype)
