@@ -16,10 +16,15 @@ from fcm_jax.synthesis.sampling import pixel_grid, shifted, spline
 MARGIN = 8
 """Pixels drawn beyond each edge of the picture, for the outer views to look into."""
 
-MOST_DISPARITY = 0.9
+PICTURE = (slice(MARGIN, -MARGIN),) * 2
+"""The part of a canvas that the central view shows."""
+
+MOST_DISPARITY = 0.75
 """In pixels per view, to either side of the focal plane."""
 
-_DEPTH_STEPS = 16
+_RAY_STEP = 0.7
+"""How far a ray moves across the picture between two tests against the relief, in pixels."""
+_CONTRAST = 0.5
 _VIGNETTING = 0.006
 """Light lost per squared step from the central view."""
 
@@ -54,21 +59,19 @@ def _project(radiance: Array, disparity: Array, position: Array) -> Float[Array,
 
 def _first_hit(disparity: Float[Array, "H W"], position: Array) -> Float[Array, "h w"]:
     """The disparity at which each pixel's ray, followed from near to far, meets the relief."""
-    levels, stride = jnp.linspace(-MOST_DISPARITY, MOST_DISPARITY, _DEPTH_STEPS, retstep=True)
-
-    def clearance(level: Array) -> Array:
-        return level - shifted(disparity, -level * position, MARGIN)
+    steps = jnp.ceil(2 * MOST_DISPARITY * jnp.abs(position).max() / _RAY_STEP).astype(int) + 1
+    stride = 2 * MOST_DISPARITY / steps
 
     # Going from far to near, each crossing replaces the ones that it hides.
-    def come_nearer(state: tuple[Array, Array], level: Array) -> tuple[tuple[Array, Array], None]:
+    def come_nearer(step: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
         hit, behind = state
-        here = clearance(level)
-        crossing = level - stride * here / jnp.maximum(here - behind, 1e-6)
-        return (jnp.where((behind < 0) & (here >= 0), crossing, hit), here), None
+        level = stride * step - MOST_DISPARITY
+        clearance = level - shifted(disparity, -level * position, MARGIN)
+        crossing = level - stride * clearance / jnp.maximum(clearance - behind, 1e-6)
+        return jnp.where(behind < 0, crossing, hit), clearance
 
-    farthest = clearance(levels[0])
-    (hit, _), _ = jax.lax.scan(come_nearer, (levels[0] - farthest, farthest), levels[1:])
-    return hit
+    nothing = jnp.zeros_like(disparity[PICTURE])
+    return jax.lax.fori_loop(0, steps + 1, come_nearer, (nothing, nothing))[0]
 
 
 @jax.jit
@@ -77,6 +80,7 @@ def _develop(light: Array, position: Array, sensor: Sensor) -> UInt8[Array, "h w
     # A soft shoulder, so that highlights roll off as they do in a camera's own pictures.
     light = jnp.maximum(light * jax.lax.rsqrt(1 + 0.8 * light**2), 1e-6)
     tone = jnp.exp(jnp.log(light) / GAMMA)
+    tone += _CONTRAST * tone * (1 - tone) * (2 * tone - 0.8)
     row, column = position.astype(jnp.int32).astype(jnp.uint32)
     grain = _normal_noise(_scramble(_scramble(sensor.seed + row) + column), light.shape)
     levels = 255 * tone + sensor.noise * (1.3 - 0.6 * tone) * grain

@@ -4,11 +4,11 @@ import dataclasses
 
 from fcm_jax.errors import InputError
 
-RENDERER_VERSION = 1
+RENDERER_VERSION = 2
 """Goes up whenever the pictures change, since caches of rendered scenes are keyed on it."""
 
 SMALLEST_SIZE = 64
-LARGEST_SIZE = 2048
+LARGEST_SIZE = 1024
 MOST_VIEWS = 15
 """Views per side. A wider grid would look past the margin that is drawn around each scene."""
 

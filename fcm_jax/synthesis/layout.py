@@ -1,7 +1,7 @@
 """Puts a scene together: a main material, and a few objects of other materials."""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import cv2
 import numpy as np
@@ -10,11 +10,14 @@ from numpy.random import Generator
 
 from fcm_jax.lightfield.palette import MATERIALS
 from fcm_jax.lightfield.types import OTHER, OTHER_NAME, LabelMap
-from fcm_jax.synthesis.camera import MARGIN
-from fcm_jax.synthesis.fields import Colours, any_angle, axes, blur, dome, noise
+from fcm_jax.synthesis.camera import MARGIN, PICTURE
+from fcm_jax.synthesis.fields import Colours, any_angle, axes, blur, dome, noise, turn
 from fcm_jax.synthesis.lighting import Lighting, clutter, random_lighting
 from fcm_jax.synthesis.materials import PROCEDURAL
 from fcm_jax.synthesis.surface import Surface
+
+Mask: TypeAlias = Bool[np.ndarray, "H W"]
+Window: TypeAlias = tuple[slice, slice]
 
 _LEAST_MAIN_SHARE = 0.58
 
@@ -38,12 +41,14 @@ def arrange(rng: Generator, material: str, size: int) -> Stage:
     if material != "Glass":
         backdrop = 0.6 * surface.colour + 0.4 * backdrop
     others = [name for name in PROCEDURAL if name != material]
-    wanted = rng.integers(1, 4)
-    for name in rng.choice(others, wanted, replace=False).tolist():
-        window, mask = _find_room(rng, labels == _label(material), wanted)
-        if mask.any():
-            _place(surface, window, mask, name, PROCEDURAL[name](rng, len(mask)))
-            labels[window][mask] = _label(name)
+    wanted = int(rng.integers(1, 4))
+    # The sky goes in first, since it is behind whatever else there is.
+    for name in sorted(rng.choice(others, wanted, replace=False).tolist(), key="Sky".__ne__):
+        outline = _find_room(rng, name, labels == _label(material), wanted)
+        window = _square_around(outline)
+        item = _centred(name, PROCEDURAL[name](rng, len(outline[window])))
+        covered = _place(Surface(*(maps[window] for maps in surface)), item, outline, window)
+        labels[window][covered] = _label(name)
     return Stage(surface, labels, random_lighting(rng), backdrop)
 
 
@@ -57,41 +62,43 @@ def _centred(name: str, surface: Surface) -> Surface:
     return surface._replace(height=surface.height - middle).filled()
 
 
-def _find_room(
-    rng: Generator, main: Bool[np.ndarray, "H W"], objects: int
-) -> tuple[tuple[slice, slice], Bool[np.ndarray, "h h"]]:
-    """A square of the canvas, and an outline in it that leaves the main material its share."""
+def _find_room(rng: Generator, name: str, main: Mask, objects: int) -> Mask:
+    """An outline for an object that leaves the main material its share of the picture."""
     canvas = len(main)
-    side = int(canvas * rng.uniform(0.62, 0.85) / objects**0.3)
-    while True:
-        # Objects keep towards the edges, as they do around a photograph's subject.
-        top, left = ((canvas - side) * rng.beta(0.3, 0.3, 2)).astype(int)
-        window = np.s_[top : top + side, left : left + side]
-        mask = _outline(rng, side)
-        rest = main.copy()
-        rest[window] &= ~mask
-        if rest[MARGIN:-MARGIN, MARGIN:-MARGIN].mean() >= _LEAST_MAIN_SHARE:
-            return window, mask
-        side = int(0.85 * side)
+    side = {"Sky": -math.pi / 2, "Water": math.pi / 2}.get(name)
+    # Sky and water reach across the picture; other things lie in it or stick in from its edge.
+    band = side is not None or rng.random() < 0.25
+    bearing = any_angle(rng) if side is None else rng.normal(side, 0.35)
+    radius = canvas * rng.uniform(0.27, 0.4) / objects**0.3
+    u, v = axes(canvas, bearing)
+    u += rng.uniform(0.3, 2.5) * noise(rng, canvas, 10)
+    if band:
+        distance = 1.15 * (canvas / 2 - MARGIN) - u
+    else:
+        u, v = turn(u - canvas * rng.uniform(0.27, 0.48), v, any_angle(rng))
+        power = rng.uniform(2, 5)
+        distance = (np.abs(u) ** power + np.abs(v / rng.uniform(0.7, 1)) ** power) ** (1 / power)
+    while (main & (distance >= radius))[PICTURE].mean() < _LEAST_MAIN_SHARE:
+        radius -= 2
+    return distance < radius
 
 
-def _outline(rng: Generator, side: int) -> Bool[np.ndarray, "side side"]:
-    """Something between an oval and a rounded box, inside a square."""
-    u, v = (2 * t / side for t in axes(side, any_angle(rng)))
-    power = rng.uniform(2, 5)
-    radius = (np.abs(u) ** power + np.abs(v / rng.uniform(0.65, 1)) ** power) ** (1 / power)
-    wobble = rng.uniform(0, 0.06) * noise(rng, side, 8)
-    return radius + wobble < 0.97 * math.sqrt(2) ** (1 / power - 0.5)
+def _square_around(outline: Mask) -> Window:
+    left, top, width, height = cv2.boundingRect(outline.astype(np.uint8))
+    side = max(width, height, 16)
+    top, left = min(top, len(outline) - side), min(left, len(outline) - side)
+    return np.s_[top : top + side, left : left + side]
 
 
-def _place(
-    scene: Surface, window: tuple[slice, slice], mask: np.ndarray, name: str, surface: Surface
-) -> None:
-    """Lays an object on the scene, or for the sky cuts a hole in it."""
-    surface = _centred(name, surface)
-    if name != "Sky":
-        inside = cv2.distanceTransform(np.pad(mask, 1).astype(np.uint8), cv2.DIST_L2, 5)[1:-1, 1:-1]
-        ground = max(np.percentile(scene.height[window][mask], 85), -12)
-        surface.height[:] += ground + 6 + 7 * blur(dome(1 - np.minimum(inside / 8, 1)), 1)
-    for old, new in zip(scene, surface, strict=True):
-        np.copyto(old[window], new, where=mask if new.ndim == 2 else mask[..., None])
+def _place(scene: Surface, item: Surface, outline: Mask, window: Window) -> Mask:
+    """Lays an object on a window of the scene, or for the sky cuts a hole. Returns where."""
+    inside = cv2.distanceTransform(outline.astype(np.uint8), cv2.DIST_L2, 5)[window]
+    # Low parts near the edge are dropped, so that leaves and hairs make their own silhouette.
+    sunk = cv2.dilate(item.height, np.ones((13, 13))) - item.height
+    covered = inside > np.clip(0.8 * sunk - 2, 0, 12)
+    if covered.any() and item.glow.min() < 1:
+        ground = max(np.percentile(scene.height[covered], 85), -12)
+        item.height[:] += ground + 6 + 7 * blur(dome(1 - np.minimum(inside / 8, 1)), 1)
+    for old, new in zip(scene, item, strict=True):
+        np.copyto(old, new, where=covered if new.ndim == 2 else covered[..., None])
+    return covered

@@ -15,10 +15,14 @@ def shifted(padded: Float[Array, "H W"], offset: Float[Array, "2"], margin: int)
     """The map inside a margin, read `offset` (rows, columns) further on. Needs no gather."""
     whole = jnp.floor(offset)
     down, right = offset - whole
-    size = len(padded) - 2 * margin + 1
-    window = jax.lax.dynamic_slice(padded, whole.astype(jnp.int32) + margin, (size, size))
-    rows = window[:-1] + down * (window[1:] - window[:-1])
-    return rows[:, :-1] + right * (rows[:, 1:] - rows[:, :-1])
+    top, left = whole.astype(jnp.int32) + margin
+    shape = (len(padded) - 2 * margin,) * 2
+    # Four slices vectorise on CPU; one slice, cut again into its four neighbours, does not.
+    a, b, c, d = (
+        jax.lax.dynamic_slice(padded, (top + i, left + j), shape, allow_negative_indices=False)
+        for i, j in ((0, 0), (0, 1), (1, 0), (1, 1))
+    )
+    return (1 - down) * (a + right * (b - a)) + down * (c + right * (d - c))
 
 
 def bilinear(planes: Float[Array, "C rows columns"], y: Array, x: Array) -> Float[Array, "C H W"]:

@@ -1,6 +1,7 @@
 """Labelled synthetic light fields, a scene at a time."""
 
 import dataclasses
+import os
 import zlib
 from collections.abc import Iterator
 
@@ -11,11 +12,13 @@ from numpy.random import Generator
 from fcm_jax.errors import InputError
 from fcm_jax.lightfield.palette import MATERIALS
 from fcm_jax.lightfield.types import LabelMap, Views
-from fcm_jax.synthesis.camera import MARGIN, MOST_DISPARITY, Sensor, photograph
+from fcm_jax.synthesis.assets import open_library
+from fcm_jax.synthesis.camera import MOST_DISPARITY, PICTURE, Sensor, photograph
 from fcm_jax.synthesis.config import MOST_VIEWS, RENDERER_VERSION, SynthesisConfig
 from fcm_jax.synthesis.fields import Field, axes
 from fcm_jax.synthesis.layout import Stage, arrange
 from fcm_jax.synthesis.shading import VIEW_ANGLE, illuminate, radiance
+from fcm_jax.synthesis.studio import arrange_sample
 
 __all__ = [
     "RENDERER_VERSION",
@@ -28,7 +31,6 @@ __all__ = [
 
 PRINT, SOLID = "Print", "Solid"
 _TWIN_MATERIALS = ("Foliage", "Glass", "Metal", "Plastic")
-_PICTURE = np.s_[MARGIN:-MARGIN, MARGIN:-MARGIN]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,7 +54,7 @@ def class_names(config: SynthesisConfig) -> tuple[str, ...]:
     """The classes in alphabetical order: label k is the k-th of them, counting from 1."""
     if config.twins:
         return (PRINT, SOLID)
-    return MATERIALS
+    return MATERIALS if config.assets is None else tuple(open_library(config.assets).materials)
 
 
 def render_scenes(
@@ -72,11 +74,10 @@ def render_scene(
     A view does not depend on which others are asked for, nor a scene on `config.scenes`.
     """
     _check_request(config, material, positions)
-    name, group = (
-        f"{material}/{index + 1:03}",
-        f"{SOLID if config.twins else material}/{index + 1:03}",
-    )
-    rng = np.random.default_rng([config.seed, zlib.crc32(group.split("/")[0].encode()), index])
+    # Twins draw the same random numbers, and so have the same stage and the same noise.
+    origin = SOLID if config.twins else material
+    name, group = f"{material}/{index + 1:03}", f"{origin}/{index + 1:03}"
+    rng = np.random.default_rng([config.seed, zlib.crc32(os.fsencode(origin)), index])
     stage = _stage(rng, config, material)
     lit = illuminate(stage.surface, stage.lighting, stage.backdrop)
     central = radiance(lit, np.zeros(2, np.float32))
@@ -94,10 +95,10 @@ def render_scene(
         )
         for position in np.asarray(positions, np.float32)
     ]
-    labels = stage.labels[_PICTURE].copy()
+    labels = stage.labels[PICTURE].copy()
     if config.twins:
         labels[:] = class_names(config).index(material) + 1
-    extent = float(disparity[_PICTURE].min()), float(disparity[_PICTURE].max())
+    extent = float(disparity[PICTURE].min()), float(disparity[PICTURE].max())
     return RenderedScene(name, material, np.stack(views), labels, extent, group)
 
 
@@ -111,15 +112,19 @@ def _check_request(config: SynthesisConfig, material: str, positions: np.ndarray
 
 
 def _stage(rng: Generator, config: SynthesisConfig, material: str) -> Stage:
+    library = None if config.assets is None else open_library(config.assets)
     if config.twins:
-        material = _TWIN_MATERIALS[rng.integers(len(_TWIN_MATERIALS))]
-    return arrange(rng, material, config.size)
+        choices = _TWIN_MATERIALS if library is None else tuple(library.materials)
+        material = choices[rng.integers(len(choices))]
+    if library is None:
+        return arrange(rng, material, config.size)
+    return arrange_sample(rng, library, material, config.size)
 
 
 def _meter(rng: Generator, central: Array) -> Sensor:
     """Automatic exposure that goes most of the way to mid grey, and an imperfect white balance."""
     brightness = np.minimum(np.asarray(central)[:, ::4, ::4], 1.5).mean() + 1e-3
-    gain = (0.25 / brightness) ** 0.8 * np.exp(rng.normal(0, 0.2) + rng.normal(0, 0.05, 3))
+    gain = (0.28 / brightness) ** 0.65 * np.exp(rng.normal(0, 0.2) + rng.normal(0, 0.035, 3))
     seed = rng.integers(2**32, dtype=np.uint32)
     return Sensor(gain.astype(np.float32), np.float32(rng.uniform(1, 2.5)), seed)
 
@@ -127,7 +132,7 @@ def _meter(rng: Generator, central: Array) -> Sensor:
 def _focus(rng: Generator, height: Field) -> Field:
     """Disparity with the focus near the subject. Like 1 / depth, it levels off far behind."""
     linear = VIEW_ANGLE * height + rng.uniform(-0.15, 0.15)
-    limit = 0.8 * MOST_DISPARITY
+    limit = 0.96 * MOST_DISPARITY
     return (limit * np.tanh(linear / limit)).astype(np.float32)
 
 
@@ -135,4 +140,4 @@ def _print_plane(rng: Generator, solid: Field) -> Field:
     """A slightly tilted plane, at the depth where the solid twin has its middle."""
     x, y = axes(len(solid))
     tilt_x, tilt_y = rng.uniform(-0.1, 0.1, 2) / len(solid)
-    return (np.median(solid[_PICTURE]) + tilt_x * x + tilt_y * y).astype(np.float32)
+    return (np.median(solid[PICTURE]) + tilt_x * x + tilt_y * y).astype(np.float32)

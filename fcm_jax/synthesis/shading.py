@@ -86,9 +86,26 @@ def illuminate(surface: Surface, lighting: Lighting, backdrop: Float[Array, "H W
     )
 
 
-@jax.jit
-def radiance(lit: LitSurface, position: Float[Array, "2"]) -> Vectors:
+class _Rays(NamedTuple):
+    """One view's light, with two terms left to look up."""
+
+    direct: Vectors
+    mirrored: Vectors
+    """The share of the surroundings that is seen, at the (row, column) `on_ball`."""
+    on_ball: tuple[Map, Map]
+    refracted: Vectors
+    """The share of the backdrop that is seen, at the (row, column) `on_backdrop`."""
+    on_backdrop: tuple[Map, Map]
+
+
+def radiance(lit: LitSurface, position: Float[np.ndarray, "2"]) -> Vectors:
     """The light towards the view at (row, column) from the centre, before any parallax."""
+    # Two programs, because XLA does not vectorise arithmetic that it has fused with gathers.
+    return _collect(lit, _trace(lit, position))
+
+
+@jax.jit
+def _trace(lit: LitSurface, position: Array) -> _Rays:
     size = lit.roughness.shape[0]
     y, x = pixel_grid(size)
     # A view in which near things move right is one that stands further left.
@@ -98,16 +115,29 @@ def radiance(lit: LitSurface, position: Float[Array, "2"]) -> Vectors:
     facing = jnp.clip(_dot(lit.normal, view), 0.02, 1)
     grazing = jnp.minimum(20 * lit.mirror, 1 - 0.7 * lit.roughness)
     fresnel = lit.mirror + jnp.maximum(grazing - lit.mirror, 0) * (1 - facing) ** 5
-    mirrored = lit.exposed * _surroundings(lit, 2 * facing * lit.normal - view)
     highlight = lit.light_colour * lit.sunlit * _microfacets(lit, view, facing)
-    behind = bilinear(
-        lit.backdrop,
-        y - _GLASS_THICKNESS * lit.normal[1] - _BACKDROP_DISPARITY * position[0],
-        x - _GLASS_THICKNESS * lit.normal[0] - _BACKDROP_DISPARITY * position[1],
+    return _Rays(
+        direct=lit.body + fresnel * highlight + lit.sheen * (1 - facing) ** 2,
+        mirrored=fresnel * lit.exposed,
+        on_ball=_on_ball(2 * facing * lit.normal - view),
+        # Glass is dark at its rim, where light is trapped by total internal reflection.
+        refracted=lit.passing * jnp.minimum(1.5 * facing, 1) ** 2,
+        on_backdrop=(
+            y - _GLASS_THICKNESS * lit.normal[1] - _BACKDROP_DISPARITY * position[0],
+            x - _GLASS_THICKNESS * lit.normal[0] - _BACKDROP_DISPARITY * position[1],
+        ),
     )
-    # Glass is dark at its rim, where light is trapped by total internal reflection.
-    through = lit.passing * behind * jnp.minimum(1.5 * facing, 1) ** 2
-    return lit.body + fresnel * (mirrored + highlight) + lit.sheen * (1 - facing) ** 2 + through
+
+
+@jax.jit
+def _collect(lit: LitSurface, rays: _Rays) -> Vectors:
+    level = jnp.clip(lit.roughness, 0, 0.999) * (len(_ROUGHNESS_LEVELS) - 1)
+    y, x = rays.on_ball
+    y += jnp.floor(level) * BALL_SIZE
+    sharper, softer = bilinear(lit.balls, y, x), bilinear(lit.balls, y + BALL_SIZE, x)
+    surroundings = sharper + (softer - sharper) * (level - jnp.floor(level))
+    behind = bilinear(lit.backdrop, *rays.on_backdrop)
+    return rays.direct + rays.mirrored * surroundings + rays.refracted * behind
 
 
 def _microfacets(lit: LitSurface, view: Vectors, facing: Map) -> Map:
@@ -127,14 +157,11 @@ def _microfacets(lit: LitSurface, view: Vectors, facing: Map) -> Map:
     return distribution * visible * towards_light
 
 
-def _surroundings(lit: LitSurface, ray: Vectors) -> Vectors:
-    """What a ray sees of the surroundings, blurred by the surface's roughness."""
+def _on_ball(ray: Vectors) -> tuple[Map, Map]:
+    """The row and column at which the mirror ball shows what a ray points at."""
     scale = jax.lax.rsqrt(jnp.maximum(2 + 2 * ray[2], 1e-4))
-    x, y = (jnp.clip(0.5 + 0.5 * scale * ray[i], 0, 1) * (BALL_SIZE - 1) for i in (0, 1))
-    level = jnp.clip(lit.roughness, 0, 0.999) * (len(_ROUGHNESS_LEVELS) - 1)
-    y += jnp.floor(level) * BALL_SIZE
-    sharper, softer = bilinear(lit.balls, y, x), bilinear(lit.balls, y + BALL_SIZE, x)
-    return sharper + (softer - sharper) * (level - jnp.floor(level))
+    y, x = (jnp.clip(0.5 + 0.5 * scale * ray[i], 0, 1) * (BALL_SIZE - 1) for i in (1, 0))
+    return y, x
 
 
 def _blurred_balls(ball: Vectors) -> Float[Array, "3 rows columns"]:

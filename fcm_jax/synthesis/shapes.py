@@ -82,32 +82,42 @@ def heap(
     )
 
 
+def slab(rng: Generator, size: int, zoom: float = 1.0) -> Shape:
+    """A nearly flat sample, seen in perspective from up to about 50 degrees off its normal."""
+    x, y = axes(size, rng.normal(0, 0.3))
+    slant = rng.uniform(0, 1.2)
+    distance = 1 / (1 + 0.6 * slant * y / size)
+    u, v = turn(x * distance, y * distance * math.hypot(1, slant), any_angle(rng))
+    return _whole(slant * y + 1.5 * zoom * noise(rng, size, 20 * zoom), u, v)
+
+
 def drape(rng: Generator, size: int, zoom: float = 1.0) -> Shape:
     """Soft folds that run roughly one way, with sharp valleys between them."""
     angle = any_angle(rng)
-    folds = noise(rng, size, zoom * rng.uniform(9, 15), stretch=rng.uniform(2, 5), angle=angle)
+    folds = noise(rng, size, zoom * rng.uniform(8, 13), stretch=rng.uniform(2, 5), angle=angle)
     swell = noise(rng, size, 14 * zoom, stretch=2, angle=angle + rng.uniform(-0.8, 0.8))
-    height = zoom * (rng.uniform(4, 11) * np.sqrt(folds**2 + 0.03) + 4 * swell)
+    height = zoom * (rng.uniform(8, 16) * np.sqrt(folds**2 + 0.03) + 4 * swell)
     u, v = axes(size, angle + rng.normal(0, 0.4))
-    return _whole(height, u + 0.3 * height, v + 4 * zoom * folds)
+    return _whole(height, u + 0.2 * height, v + 3 * zoom * folds)
 
 
 def crumple(rng: Generator, size: int, zoom: float = 1.0) -> Shape:
     """Flat facets that meet in straight creases."""
     x, y = axes(size)
     height = np.zeros_like(x)
-    strength = rng.uniform(0.12, 0.4)
-    for spacing in (70 * zoom, 36 * zoom, 17 * zoom):
-        u, v = turn(x, y, any_angle(rng))
-        height += strength * spacing * rng.choice([-1, 1]).item() * _facets(rng, u, v, spacing)
-        strength *= 0.7
+    strength = rng.uniform(0.35, 0.65)
+    for spacing in (55 * zoom, 27 * zoom, 13 * zoom):
+        # Coarser creases bend the finer ones, which hides the lattice.
+        u, v = turn(x + 0.8 * height, y - 0.8 * height, any_angle(rng))
+        height += strength * spacing * _facets(rng, u, v, spacing)
+        strength *= 0.75
     u, v = turn(x, y, rng.normal(0, 0.5))
     return _whole(height, u + 0.3 * height, v + 0.4 * height)
 
 
 def _facets(rng: Generator, u: Field, v: Field, spacing: float) -> Field:
     """Random heights on a skewed lattice of triangles, joined by planes."""
-    u, v = (u + 0.4 * v) / (1.4 * spacing), v / (0.8 * spacing)
+    u, v = (u + 0.58 * v) / (1.15 * spacing), v / spacing
     u, v = u - u.min() + rng.random(), v - v.min() + rng.random()
     corners = rng.uniform(-1, 1, (int(v.max()) + 2, int(u.max()) + 2)).astype(np.float32)
     column, row = u.astype(np.intp), v.astype(np.intp)
@@ -119,7 +129,7 @@ def _facets(rng: Generator, u: Field, v: Field, spacing: float) -> Field:
 
 def sheets(rng: Generator, size: int, zoom: float = 1.0) -> Shape:
     """Curled rectangles lying on each other."""
-    length, width = 75 * zoom, 52 * zoom
+    length, width = 56 * zoom, 40 * zoom
     square = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]])
     pile = heap(rng, size, square, (length, width), layers=5, spread=rng.uniform(0.2, 1.2))
     rank = np.unique(pile.piece, return_inverse=True)[1].astype(np.float32)
@@ -135,19 +145,31 @@ def sheets(rng: Generator, size: int, zoom: float = 1.0) -> Shape:
     )
 
 
-def leaves(rng: Generator, size: int, zoom: float = 1.0) -> Shape:
+def leaves(rng: Generator, size: int, zoom: float = 1.0, slenderness: float = 1.0) -> Shape:
     """Layers of pointed leaves, each folded along its midrib at v = 0."""
     length = zoom * rng.uniform(9, 17)
-    width = length * rng.uniform(0.28, 0.6)
-    t = np.linspace(-1, 1, 11)
+    width = length * rng.uniform(0.28, 0.6) / slenderness
+    t = np.linspace(-1, 1, 17)
     edge = (1 - t**2) * (1 - rng.uniform(0, 0.45) * t)
     outline = np.stack([np.r_[t, t[::-1]], np.r_[edge, -edge[::-1]]], axis=1)
-    pile = heap(rng, size, outline, (length, width), layers=3.5, spread=rng.uniform(0.8, 3.2))
+    pile = heap(
+        rng,
+        size,
+        outline,
+        (length, width),
+        layers=3.5,
+        spread=rng.uniform(0.8, 3.2) / slenderness**0.6,
+    )
     u, v = pile.along * length, pile.across * width
     lean = per_piece(rng, pile.piece, -0.5, 0.5) * u + per_piece(rng, pile.piece, -0.6, 0.6) * v
     form = 0.45 * np.abs(v) - 0.3 * v * pile.across - 0.2 * u * pile.along
     shade = np.where(pile.piece > 0, 0.2 + 0.8 * pile.level**1.5, 0.04)
-    return Shape(45 * zoom * pile.level + lean + form, u, v, pile.piece, shade)
+    return Shape(45 * zoom / slenderness**0.5 * pile.level + lean + form, u, v, pile.piece, shade)
+
+
+def blades(rng: Generator, size: int, zoom: float = 1.0) -> Shape:
+    """Long narrow leaves, as of grass or reeds."""
+    return leaves(rng, size, 2.5 * zoom, slenderness=7)
 
 
 def pebbles(rng: Generator, size: int, zoom: float = 1.0, oval: float = 0.7) -> Shape:

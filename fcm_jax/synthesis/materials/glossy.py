@@ -11,13 +11,13 @@ from fcm_jax.synthesis.surface import Surface
 def glass(rng: Generator, size: int) -> Surface:
     """Bottles or marbles, clear or tinted, that bend what lies behind them."""
     body = shapes.vessels(rng, size) if rng.random() < 0.65 else shapes.pebbles(rng, size, oval=1)
-    tint = paint(rng, saturation=(0, 0.4), value=(0.9, 1))
+    tint = paint(rng, hue=(20, 230), saturation=(0, 0.3), value=(0.95, 1))
     return Surface(
         tint,
         body.height,
         slope(0.2 * noise(rng, size, 4)),
         roughness=0.08,
-        gloss=0.09,
+        gloss=0.12,
         clear=1.0,
     )
 
@@ -53,6 +53,6 @@ def plastic(rng: Generator, size: int) -> Surface:
         shaded(colour, np.sqrt(body.shade)),
         body.height,
         roughness=rng.uniform(0.2, 0.3),
-        gloss=0.05,
-        glow=0.2,  # Light scatters inside plastic and fills its shadows.
+        gloss=0.06,
+        glow=0.1,  # Light scatters inside plastic and fills its shadows.
     )

@@ -27,7 +27,7 @@ _HORIZON = -400.0
 def foliage(rng: Generator, size: int) -> Surface:
     """Layers of veined leaves: green, grey, purple or in autumn colours."""
     bush = shapes.leaves(rng, size)
-    hue = ((70, 150), (70, 150), (40, 100), (-10, 55), (-70, 20))[rng.integers(5)]
+    hue = ((70, 150), (70, 150), (40, 100), (-10, 55), (-35, 20))[rng.integers(5)]
     old, young = (paint(rng, hue, (0.15, 0.75), (0.45, 0.85)) for _ in range(2))
     colour = mix(old, young, per_piece(rng, bush.piece, 0, 1))
     veins = leaf_veins(bush.u, bush.v)
@@ -46,9 +46,9 @@ def sky(rng: Generator, size: int) -> Surface:
     if weather == "clear":
         zenith, low = paint(rng, (200, 230), (0.3, 0.65), (0.6, 0.9)), (195, 220)
     elif weather == "overcast":
-        zenith, low = paint(rng, (190, 260), (0, 0.2), (0.4, 0.7)), (20, 240)
+        zenith, low = paint(rng, (190, 260), (0, 0.2), (0.45, 0.75)), (190, 260)
     else:
-        zenith, low = paint(rng, (220, 350), (0.15, 0.45), (0.45, 0.8)), (0, 45)
+        zenith, low = paint(rng, (215, 290), (0.15, 0.45), (0.45, 0.8)), (0, 45)
     haze = paint(rng, low, (0.25, 0.6) if weather == "evening" else (0, 0.25), (0.65, 0.9))
     air = mix(zenith, haze, step(axes(size)[1], -120, 160))
     density = noise(rng, size, rng.uniform(10, 18), stretch=1.8, octaves=5, falloff=0.56)
@@ -65,7 +65,7 @@ def stone(rng: Generator, size: int) -> Surface:
     """Speckled or veined rock, as rough blocks or pebbles."""
     body = shapes.rocks(rng, size) if rng.random() < 0.7 else shapes.pebbles(rng, size, 1.3)
     hue = (10, 55) if rng.random() < 0.65 else (0, 360)
-    first, second = (paint(rng, hue, (0, 0.35), (0.4, 0.8)) for _ in range(2))
+    first, second = (paint(rng, hue, (0, 0.3 if hue[0] else 0.15), (0.4, 0.8)) for _ in range(2))
     mottle = noise(rng, size, 7, octaves=4, falloff=0.8)
     crystals = noise(rng, size, rng.uniform(0.55, 0.95))
     speckle = 1 + rng.uniform(0.5, 1) * (
@@ -124,7 +124,7 @@ def wood(rng: Generator, size: int) -> Surface:
     if rng.random() < 0.8:
         stain = paint(rng, (12, 42), (0.1, 0.65), (0.45, 0.9))
     else:
-        stain = paint(rng, saturation=(0.05, 0.45), value=(0.45, 0.8))
+        stain = paint(rng, saturation=(0.05, 0.3), value=(0.45, 0.8))
     dark = np.clip(rng.uniform(0.55, 0.9) * late_wood + 0.15 * pores + 0.9 * knots, -0.3, 1.1)
     colour = mix(stain, 0.42 * stain**1.25, dark)
     return Surface(

@@ -39,7 +39,7 @@ def fabric(rng: Generator, size: int) -> Surface:
     threads = (_plain_weave, _twill, _knit)[rng.integers(3)](u, v)
     slubs = per_piece(rng, np.floor(v).astype(int), 0.88, 1.12) + 0.08 * noise(rng, size, 0.5)
     colour = shaded(_dyed(rng, u, v), (0.3 + 0.9 * threads) * slubs)
-    return Surface(colour, cloth.height, slope(0.9 * threads), 0.85, gloss=0.01, sheen=0.6)
+    return Surface(colour, cloth.height, slope(0.5 * threads), 0.85, gloss=0.01, sheen=0.6)
 
 
 def _plain_weave(u: Field, v: Field) -> Field:
@@ -131,7 +131,7 @@ def paper(rng: Generator, size: int) -> Surface:
     """Matte sheets, crumpled or stacked, most of them printed."""
     crumpled = rng.random() < 0.55
     sheet = shapes.crumple(rng, size) if crumpled else shapes.sheets(rng, size)
-    stock = paint(rng, saturation=(0, 0.4), value=(0.65, 0.95))
+    stock = paint(rng, saturation=(0, 0.3), value=(0.7, 0.95))
     colour = shaded(stock, per_piece(rng, sheet.piece, 0.8, 1) + 0.015 * noise(rng, size, 0.6))
     if not crumpled or rng.random() < 0.7:
         ink = look_up(printed_page(rng, rng.uniform(8, 12)), sheet.u, sheet.v)
