@@ -84,7 +84,9 @@ def _describe_parallax(parallax: "Parallax | None", options: ReadOptions) -> dic
         disparity = "none that can be measured"
     if parallax.view_axes:
         fault = "swapped" if "swap" in parallax.view_axes else "one is flipped"
-        axes = f"{fault}: pass --view-axes {combine_view_axes(options.view_axes, parallax.view_axes)}"
+        axes = (
+            f"{fault}: pass --view-axes {combine_view_axes(options.view_axes, parallax.view_axes)}"
+        )
     elif parallax.confirmed:
         axes = "right: view columns move the picture along x, and view rows along y"
     else:

@@ -37,7 +37,16 @@ _AXIS_ORDERS = {
 }
 _KNOWN_NAMES = ("lf", "lightfield", "light_field", "hr_sai_y")
 _MATLAB_NUMBERS = ("double", "single", "int", "uint")
-_DAMAGE = (OSError, ValueError, EOFError, LookupError, TypeError, RuntimeError, zlib.error, MatReadError)
+_DAMAGE = (
+    OSError,
+    ValueError,
+    EOFError,
+    LookupError,
+    TypeError,
+    RuntimeError,
+    zlib.error,
+    MatReadError,
+)
 _BLOCK_BYTES = 1 << 24
 
 
@@ -105,7 +114,9 @@ def _load_matlab5(path: Path) -> _Variable:
         name = _choose(shapes, path)
         _check_shape(path, shapes[name])
         # MATLAB stores the last axis slowest, so backwards is the order of memory.
-        return _Variable(name, scipy.io.loadmat(file, variable_names=[name])[name].T, backwards=True)
+        return _Variable(
+            name, scipy.io.loadmat(file, variable_names=[name])[name].T, backwards=True
+        )
 
 
 def _find_dataset(file: h5py.File, path: Path) -> _Variable:

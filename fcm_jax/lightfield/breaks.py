@@ -86,6 +86,8 @@ def _echo(part: Break, whole: Break, lossy: bool) -> int | None:
     if lossy and part.pitch % JPEG_BLOCK == 0 and whole.jump > 0.1 * part.jump:
         return part.pitch
     # At half the true pitch every second edge is a true one, which gives half the jump.
+    if part.hint > max(0.85 * whole.hint, 0.03) and whole.turn < 8 * part.strength:
+        return whole.pitch
     if whole.jump > 1.6 * part.jump and whole.strength > part.strength:
         return part.pitch
     return whole.pitch if part.jump > whole.jump else None
@@ -126,7 +128,10 @@ def _edge_excess(
     if abs(excess) < 0.01 or len(edge) < 4:
         return 0.0
     lead = (edge - other) / (edge + other) * np.sign(excess)
-    return float(excess) if lead.mean() * len(lead) ** 0.5 > 3 * lead.std() else 0.0
+    # A few lines drawn on a regular grid would pass for any pitch that divides their spacing.
+    widespread = np.quantile(lead, 0.5 if cells.shape[1] <= 4 else 0.7) > 0.4 * lead.mean()
+    significant = lead.mean() * len(lead) ** 0.5 > 3 * lead.std()
+    return float(excess) if widespread and significant else 0.0
 
 
 def _rim(brightness: Float[np.ndarray, " pitch"]) -> float:

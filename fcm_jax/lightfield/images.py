@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import struct
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -43,6 +44,9 @@ _FORMATS = (
 _SYMMETRY_OF_ORIENTATION = {2: 1, 3: 3, 4: 2, 5: 4, 6: 6, 7: 7, 8: 5}
 _STRIP_ROWS = 256
 
+# Damaged tags either do no harm to the pixels or end in a refusal that says so.
+warnings.filterwarnings("ignore", category=UserWarning, module="PIL.TiffImagePlugin")
+
 
 @dataclasses.dataclass(frozen=True)
 class StoredImage:
@@ -70,11 +74,9 @@ def read_image(path: Path) -> StoredImage:
             return stored
         if image.format == "PNG" and ";16" in str(image.tile[0].args):
             samples = _decode_deep(_bare_png(image, path))
-            orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
         else:
             samples = _decode_shallow(image)
-            orientation = image.getexif().get(ExifTags.Base.Orientation)
-    samples = transform_plane(samples, _SYMMETRY_OF_ORIENTATION.get(orientation or 1, 0))
+        samples = transform_plane(samples, _uprighting(image))
     return StoredImage(samples, white_level(samples, path), image.format in ("JPEG", "WEBP"))
 
 
@@ -110,6 +112,14 @@ def _open(file: BinaryIO, path: Path) -> ImageFile.ImageFile:
         f"{path}: it is empty, truncated, or no PNG, JPEG, TIFF, PPM, BMP or WebP image. "
         "Copy or export it again."
     )
+
+
+def _uprighting(image: ImageFile.ImageFile) -> int:
+    """The symmetry that EXIF asks for. The base method reads it without decoding a PNG again."""
+    with contextlib.suppress(SyntaxError, ValueError, struct.error):
+        orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
+        return _SYMMETRY_OF_ORIENTATION.get(orientation, 0)
+    return 0
 
 
 def _deep_tiff_size(file: BinaryIO, path: Path) -> tuple[int, int] | None:

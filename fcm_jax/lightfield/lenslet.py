@@ -19,7 +19,6 @@ _MOST_CELLS = 560
 _GRIDS_TRIED = 4
 _CAMERA_CELLS = 100
 """A camera's views have more pixels a side than this, and few photographs as many blocks."""
-TRACE = None
 
 
 def find_lenslet_grid(grey: UInt8[np.ndarray, "H W"], lossy: bool) -> Grid | None:
@@ -56,8 +55,6 @@ def _odds(found: Break) -> float:
 def _holds_views(grey: np.ndarray, down: Break, across: Break, lossy: bool) -> bool:
     cells = _central_cells(grey, down.pitch, across.pitch)
     axes = _Axis(cells.transpose(2, 3, 0, 1), down), _Axis(cells, across)
-    if TRACE is not None:
-        TRACE.append(axes)
     if lossy and down.pitch != across.pitch and any(axis.may_be_blocks for axis in axes):
         return False
     if all(axis.moves for axis in axes):
@@ -69,6 +66,8 @@ def _holds_views(grey: np.ndarray, down: Break, across: Break, lossy: bool) -> b
         agrees = other.is_broken or (is_square and not other.is_continuous)
         if agrees and one.found.is_clear and one.moves:
             return True
+    if lossy and down.pitch != across.pitch:
+        return False
     return all(axis.stands_still(lossy) for axis in axes)
 
 
@@ -147,10 +146,12 @@ class _Axis:
         if np.array_equal(self.views[..., 0], self.views[..., -1]):
             return False
         textured = self.sweep.contrast > 1.5
-        if lossy and textured and self.pace < 0.45 and found.jump > 0.7:
+        if lossy and textured and -0.1 < self.pace < 0.5 and found.hint + found.jump > 1.6:
             return False  # repeated pixels, a little blurred by compression
         if found.pitch <= 4:
-            return not lossy and textured and departs and found.jump > 0.15 and found.roughness > 1.6
+            return (
+                not lossy and textured and departs and found.jump > 0.15 and found.roughness > 1.6
+            )
         if found.pitch % JPEG_BLOCK == 0:
             return not self.may_be_blocks and departs and found.jump > 1
         if textured and departs:
@@ -158,5 +159,5 @@ class _Axis:
         # A scaled JPEG has blocks of any pitch, though mostly even, where it has no noise.
         noisy = np.abs(np.diff(self.views[::4, ::4])).mean() > 0.3 and found.roughness > 1.7
         if camera_sized and (noisy or (found.pitch % 2 and found.roughness > 1.4)):
-            return bool(found.jump or found.hint > 0.1)
+            return bool(found.jump or (found.hint > 0.1 and (noisy or not textured)))
         return bool(noisy and found.jump > 0.4)

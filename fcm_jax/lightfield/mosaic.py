@@ -19,10 +19,10 @@ from fcm_jax.lightfield.sweep import Sweep, measure_sweep
 
 _COUNTS = range(2, 33)
 _LEAST_SIDE = 16
-_SEAM_REACH = 34
+_WIDEST_VIEW = 3
+_WIDEST_LENSLET = 32
 _GRIDS_TRIED = 4
 _COMPARED_SIDE = 384
-TRACE = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,19 +46,24 @@ class _Seams:
 
 def find_mosaic(grey: UInt8[np.ndarray, "H W"], lossy: bool) -> Mosaic | None:
     """The mosaic that a picture is, or may be."""
-    pairs = itertools.product(_find_seams(grey.T), _find_seams(grey))
+    aspect = grey.shape[1] / grey.shape[0]
+    pairs = [
+        (down, across)
+        for down, across in itertools.product(_find_seams(grey.T), _find_seams(grey))
+        if 1 / _WIDEST_VIEW <= aspect * down.count / across.count <= _WIDEST_VIEW
+    ]
     ranked = sorted(pairs, key=lambda pair: -pair[0].evidence * pair[1].evidence)
     for down, across in ranked[:_GRIDS_TRIED]:
         tiles = rearrange(grey, "(u y) (v x) -> u v y x", u=down.count, v=across.count)
         lines = tiles[down.count // 2], tiles[:, across.count // 2].transpose(0, 2, 1)
-        if not (all(map(_look_alike, lines)) and any(map(_repeats_once, lines))):
+        # Where lines as sharp as the seams cross the tiles too, it may be a wall: ask for more.
+        least, enough = (0.6, any) if down.dominant or across.dominant else (0.85, all)
+        if min(map(_likeness, lines)) < least or not any(map(_repeats_once, lines)):
             continue
-        sweeps = [sweep for line in lines for sweep in _sweeps(line)]
-        if TRACE is not None:
-            TRACE.extend(sweeps)
-        if any(map(_shows_parallax, sweeps)) or all(map(_is_vignetted, lines)):
+        sweeps = [_sweeps(line) for line in lines]
+        if enough(map(_show_parallax, sweeps)) or all(map(_is_vignetted, lines)):
             return Mosaic((down.count, across.count), certain=True)
-        repeated = (tiles[0] == tiles[0, 0]).all() or (lossy and sweeps[0].contrast > 1.5)
+        repeated = (tiles[0] == tiles[0, 0]).all() or (lossy and sweeps[0][0].contrast > 1.5)
         if down.dominant and across.dominant and not repeated:
             return Mosaic((down.count, across.count), certain=False)
         return None
@@ -80,19 +85,20 @@ def _find_seams(grey: UInt8[np.ndarray, "H W"]) -> list[_Seams]:
         near, blocks = (steps[borders[:, None] + at] for at in ([-3, -2, 2, 3], [-8, 8]))
         ratios = steps[borders] / np.maximum(np.median(near, axis=1), blocks.min(axis=1))
         folded = steps[: width - side].reshape(count - 1, side).mean(axis=0)
-        # The edges of lenslets come again and again within a tile.
-        rivals = np.append(folded[1:-2][:_SEAM_REACH], folded[1:-2][-_SEAM_REACH:])
-        if np.mean(ratios > 1.1) > 0.55 and folded[-1] > 1.05 * np.sort(rivals)[-4]:
-            evidence = np.log(ratios).mean() * (count - 1) ** 0.5
+        # The edges of lenslets come again and again, on both sides.
+        pitches = np.arange(2, min(_WIDEST_LENSLET, side // 3) + 1)
+        echoes = folded[pitches[:, None] * [-2, -1, 1, 2] - 1].min(axis=1)
+        if np.mean(ratios > 1.1) > 0.55 and folded[-1] > 1.15 * echoes.max():
+            evidence = np.log(ratios).mean() * (count - 1) ** 0.75
             found.append(_Seams(count, evidence, folded[-1] > 1.3 * folded[:-1].max()))
     return found
 
 
-def _look_alike(line: UInt8[np.ndarray, "views H W"]) -> bool:
-    """Whether the middle tiles of a row match their neighbours, as wholes."""
-    middle = len(line) // 2
-    details = [fine_detail(thumbnail(tile)) for tile in line[max(0, middle - 1) : middle + 2]]
-    return all(best_match(a, b) > 0.6 for a, b in itertools.pairwise(details))
+def _likeness(line: UInt8[np.ndarray, "views H W"]) -> float:
+    """How well the inner tiles of a row match their neighbours, as wholes."""
+    margin = len(line) // 4
+    details = [fine_detail(thumbnail(tile)) for tile in line[margin : len(line) - margin]]
+    return min(best_match(a, b) for a, b in itertools.pairwise(details))
 
 
 def _repeats_once(line: UInt8[np.ndarray, "views H W"]) -> bool:
@@ -111,8 +117,8 @@ def _sweeps(line: UInt8[np.ndarray, "views H W"]) -> list[Sweep]:
     return [measure_sweep(_shrunk(line[a]), _shrunk(line[b]), allowed=0) for a, b in pairs]
 
 
-def _shows_parallax(sweep: Sweep) -> bool:
-    return sweep.outside > 0.3 or abs(sweep.along) > 0.03 + 4 * sweep.error
+def _show_parallax(sweeps: list[Sweep]) -> bool:
+    return any(s.outside > 0.3 or abs(s.along) > 0.03 + 4 * s.error for s in sweeps)
 
 
 def _is_vignetted(line: UInt8[np.ndarray, "views H W"]) -> bool:

@@ -4,11 +4,13 @@ import collections
 import contextlib
 import dataclasses
 import functools
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Literal, TypeAlias
 
+import cv2
 import numpy as np
 
 from fcm_jax.errors import InputError
@@ -16,7 +18,7 @@ from fcm_jax.lightfield.images import image_size, read_image, read_picture
 from fcm_jax.lightfield.likeness import Thumbnail, best_match, fine_detail, thumbnail
 from fcm_jax.lightfield.options import Grid
 from fcm_jax.lightfield.samples import check_size, describe_samples, to_grey, to_rgb8
-from fcm_jax.lightfield.types import LightField
+from fcm_jax.lightfield.types import LightField, Views
 from fcm_jax.lightfield.view_names import Series, find_series
 
 Likeness: TypeAlias = Literal["alike", "different", "blank"]
@@ -62,10 +64,13 @@ def read_views(folder: Path, grid: Grid | None, certain: bool) -> StoredViews:
     series = _only_series(folder, found)
     rows, columns = grid if grid and series.is_running else series.grid
     files = _in_order(folder, series, (rows, columns))
-    if series.is_running and not grid:
-        _check_row_length(folder, files, columns)
     _check_sizes(folder, files)
     views, samples = _decode(files)
+    if series.is_running and not grid and not _runs_row_by_row(views, columns):
+        raise InputError(
+            f"{folder}: its views do not run row by row over a {rows}x{columns} grid. "
+            "Give the grid as --grid ROWSxCOLUMNS, or name the files by row and column."
+        )
     note = f"views run from {files[0].name} to {files[-1].name}"
     return StoredViews(views.reshape(rows, columns, *views.shape[1:]), samples, note)
 
@@ -98,7 +103,7 @@ def _in_order(folder: Path, series: Series, grid: Grid) -> list[Path]:
         numbers = [s.start + s.step * i for s, i in zip(series.indices, missing[0], strict=True)]
         view = "_".join(f"{number:02d}" for number in numbers)
         if series.is_running and missing[0][0] >= len(series.indices[0]) and series.indices[0][0]:
-            view += " (or one before the first)"
+            view = f"{series.indices[0][0] - 1:02d} or {view}"
         others = f", and {len(missing) - 1} more" if len(missing) > 1 else ""
         remedy = ", or give another --grid" if series.is_running else ""
         raise InputError(
@@ -120,21 +125,22 @@ def _check_sizes(folder: Path, files: Sequence[Path]) -> None:
     check_size(folder, len(files), height, width)
 
 
-def _check_row_length(folder: Path, files: Sequence[Path], columns: int) -> None:
-    """A row starts below the start of the last one: not beside its end, as on a rail or a snake."""
-    if columns < 3:
-        return
-    start = columns * (columns // 2)
-    first, above, before = (_thumbnail(files[i]) for i in (start, start - columns, start - 1))
-    follows = _distance(first, above) > 1.5 * _distance(first, before) + 0.02 * first.std()
-    if follows and _compare(first, before) == "alike":
-        raise InputError(
-            f"{folder}: its views do not run row by row over a {columns}x{columns} grid. "
-            "Give the grid as --grid ROWSxCOLUMNS, or name the files by row and column."
-        )
+def _runs_row_by_row(views: Views, columns: int) -> bool:
+    """The camera jumps back at the end of each row; on a rail, or a snaking path, it does not."""
+    small = np.array([thumbnail(to_grey(view)) for view in views])
+    brightness = small.mean(axis=(1, 2)) + 1
+    small /= brightness[:, None, None]
+    lit = brightness > 0.3 * brightness.max()
+    one, two = (np.abs(small[n:] - small[:-n]).mean(axis=(1, 2)) for n in (1, 2))
+    is_end = np.arange(1, len(views)) % columns == 0
+    ends, inner = (one[where & lit[1:] & lit[:-1]] for where in (is_end, ~is_end))
+    if columns < 3 or not (len(ends) and len(inner)):
+        return True
+    has_parallax = np.median(two) > 1.3 * np.median(inner) + 0.002
+    return not has_parallax or bool(np.median(ends) > 1.25 * np.median(inner))
 
 
-def _decode(files: Sequence[Path]) -> tuple[np.ndarray, str]:
+def _decode(files: Sequence[Path]) -> tuple[Views, str]:
     """Scales all views of one type alike: a dark corner view alone would pass for 10-bit."""
     middle = read_image(files[len(files) // 2])
     whites = {middle.samples.dtype: middle.white}
@@ -162,20 +168,29 @@ def _shows_one_scene(series: Series, grid: Grid | None = None) -> bool:
     stated = series.says_views or (grid is not None and len(series.files) == rows * columns)
     if not stated and (rows < 3 or len(series.files) <= rows * columns - columns):
         return False
+    if not _are_mostly_one_size(series):
+        return False
     small = functools.cache(_thumbnail)
     votes: collections.Counter[Likeness] = collections.Counter()
     steps = []
     for a, b in _neighbours(series):
         # A damaged view is for reading to report.
         with contextlib.suppress(InputError):
-            same_size = image_size(a) == image_size(b)
-            votes[_compare(small(a), small(b)) if same_size else "different"] += 1
-            steps += [_distance(small(a), small(b))] if same_size else []
+            votes[_compare(small(a), small(b))] += 1
+            steps.append(_distance(small(a), small(b)))
         if votes["different"] > _PAIRS // 2:
             return False
     if stated:
-        return votes["different"] <= votes["alike"] + votes["blank"]
+        return 2 * votes["different"] < max(votes.total(), 1)
     return votes["alike"] > votes["different"] and _drifts(series, steps, small)
+
+
+def _are_mostly_one_size(series: Series) -> bool:
+    sizes: collections.Counter[tuple[int, int]] = collections.Counter()
+    for path in list(series.files.values())[:: len(series.files) // 16 + 1]:
+        with contextlib.suppress(InputError):
+            sizes[image_size(path)] += 1
+    return not sizes or 2 * max(sizes.values()) > sizes.total()
 
 
 def _neighbours(series: Series) -> list[tuple[Path, Path]]:
@@ -186,29 +201,38 @@ def _neighbours(series: Series) -> list[tuple[Path, Path]]:
         row, column = divmod(place[0], columns) if series.is_running else place
         return math.hypot(row - (rows - 1) / 2, column + 0.5 - (columns - 1) / 2)
 
-    beside = {place: (*place[:-1], place[-1] + 1) for place in series.files}
-    places = sorted((place for place in beside if beside[place] in series.files), key=off_centre)
-    pairs = [(series.files[place], series.files[beside[place]]) for place in places[:_PAIRS]]
-    if not series.is_running:
-        # Several shots of each of several objects are alike along one axis only.
-        below = [(p, (p[0] + 1, p[1])) for p in places if (p[0] + 1, p[1]) in series.files]
-        across = [(series.files[a], series.files[b]) for a, b in below[: _PAIRS // 2 + 1]]
-        pairs = across + pairs[: len(across)]
-    return pairs
+    # Several shots of each of several objects are alike along one axis only.
+    moves = itertools.cycle([(1,)] if series.is_running else [(1, 0), (0, 1)])
+    pairs: list[tuple[Path, Path]] = []
+    move = next(moves)
+    used: set[tuple[int, ...]] = set()
+    # No file serves twice, so that one odd view costs one vote.
+    for place in sorted(series.files, key=off_centre):
+        beside = tuple(index + step for index, step in zip(place, move, strict=True))
+        if beside in series.files and used.isdisjoint((place, beside)):
+            pairs.append((series.files[place], series.files[beside]))
+            used |= {place, beside}
+            move = next(moves)
+    return pairs[:_PAIRS]
 
 
 def _drifts(series: Series, steps: list[float], small: Callable[[Path], Thumbnail]) -> bool:
-    """Far views differ more than neighbours do, which repeated shots of one thing do not."""
+    """A camera moves in even steps, which add up; repeated shots of one thing do neither."""
     files = [series.files[place] for place in sorted(series.files)]
     spans = []
     for index in range(3):
         with contextlib.suppress(InputError):
             spans.append(_distance(small(files[index]), small(files[-1 - index])))
-    return bool(spans) and bool(np.median(spans) > 1.25 * np.median(steps))
+    near, step, far = np.percentile(steps, [10, 50, 70])
+    return bool(spans) and bool(min(spans) > 1.25 * step and far < 1.6 * near)
 
 
 def _thumbnail(path: Path) -> Thumbnail:
-    return thumbnail(to_grey(read_picture(path)))
+    """Flat for pure noise, which differs from view to view yet says nothing of the scene."""
+    grey = to_grey(read_picture(path))
+    middle = grey[len(grey) // 2 :][:256].astype(np.float32)
+    is_noise = middle.shape[1] > 1 and np.diff(middle).var() > 1.7 * middle.var()
+    return thumbnail(np.zeros_like(grey) if is_noise else grey)
 
 
 def _distance(a: Thumbnail, b: Thumbnail) -> float:
@@ -217,7 +241,8 @@ def _distance(a: Thumbnail, b: Thumbnail) -> float:
 
 def _compare(a: Thumbnail, b: Thumbnail) -> Likeness:
     details = fine_detail(a), fine_detail(b)
-    faint, strong = sorted(detail.std() for detail in details)
+    faint = min(detail.std() for detail in details)
     if faint > 0.05 and best_match(*details) > 0.6:
         return "alike"
-    return "blank" if faint <= 0.05 or strong < 0.5 else "different"
+    only_noise = np.abs(cv2.GaussianBlur(a - b, (0, 0), 3)).mean() < 0.5
+    return "blank" if faint <= 0.05 or only_noise else "different"

@@ -51,7 +51,9 @@ def _draw_grid(axes: Axes, light_field: LightField) -> None:
     small = np.array([[_fit(view, side) for view in row] for row in light_field])
     framed = np.pad(small, [(0, 0), (0, 0), (1, 1), (1, 1), (0, 0)], constant_values=255)
     extent = (-0.5, columns - 0.5, rows - 0.5, -0.5)
-    axes.imshow(rearrange(framed, "u v y x c -> (u y) (v x) c"), extent=extent, aspect=height / width)
+    axes.imshow(
+        rearrange(framed, "u v y x c -> (u y) (v x) c"), extent=extent, aspect=height / width
+    )
     axes.set(title=f"{rows}x{columns} views", xlabel="view column", ylabel="view row")
     axes.locator_params(integer=True, min_n_ticks=1)
 

@@ -1,0 +1,100 @@
+import cv2
+import numpy as np
+import pytest
+
+from fcm_jax import InputError, read_light_field
+from tests.lightfield.captures import (
+    as_lenslet,
+    capture,
+    photograph,
+    save,
+    save_deep,
+    texture,
+    to_bytes,
+    vignetted,
+)
+
+
+def grid_of(path):
+    return read_light_field(path).shape[:2]
+
+
+def test_an_eslf_with_dark_corners_and_weights(tmp_path):
+    field = vignetted(capture((14, 14), disparity=0.2, noise=1))
+    colour = as_lenslet(field).astype(np.uint16) * 257
+    weight = np.where(colour.any(axis=-1, keepdims=True), 30000, 0).astype(np.uint16)
+    path = save_deep(tmp_path / "a_eslf.png", np.dstack([colour, weight]))
+    np.testing.assert_array_equal(read_light_field(path), field)
+
+
+@pytest.mark.parametrize("quality", [75, 95])
+@pytest.mark.parametrize("pitch", [5, 7, 8, 14, 16])
+def test_a_smooth_compressed_lenslet_image(tmp_path, pitch, quality):
+    field = capture((pitch, pitch), (64, 80), 0.3, noise=1, contrast=15, finest=2.5)
+    assert grid_of(save(tmp_path / "a.jpg", as_lenslet(field), quality=quality)) == (pitch, pitch)
+
+
+@pytest.mark.parametrize("disparity", [-3, -1, -0.5, -0.3, -0.2, -0.1, 0, 0.05, 0.3, 1, 3])
+def test_every_disparity_including_those_that_leave_no_jump(tmp_path, disparity):
+    field = capture((7, 7), disparity=disparity, noise=1)
+    assert grid_of(save(tmp_path / "a.png", as_lenslet(field))) == (7, 7)
+
+
+@pytest.mark.parametrize("grid", [(2, 2), (4, 8), (7, 14), (9, 3), (15, 15), (17, 17)])
+def test_a_pitch_is_not_taken_for_its_half_or_double(tmp_path, grid):
+    assert grid_of(save(tmp_path / "a.png", as_lenslet(capture(grid)))) == grid
+
+
+def test_a_lenslet_image_that_lost_a_column_is_refused(tmp_path):
+    with pytest.raises(InputError, match="do not divide into 7x7 views"):
+        grid_of(save(tmp_path / "a.png", as_lenslet(capture((7, 7)))[:, :-2]))
+
+
+@pytest.mark.parametrize("quality", [10, 50, 90])
+@pytest.mark.parametrize("look", [{}, {"contrast": 6, "finest": 8}])
+def test_jpeg_blocks_are_no_lenslets(tmp_path, look, quality):
+    path = save(tmp_path / "a.jpg", photograph(256, 384, **look), quality=quality)
+    assert grid_of(path) == (1, 1)
+    assert grid_of(save(tmp_path / "a.png", read_light_field(path)[0, 0])) == (1, 1)
+
+
+@pytest.mark.parametrize("suffix", ["png", "jpg"])
+@pytest.mark.parametrize("factor", [2, 3, 4, 7, 8])
+@pytest.mark.parametrize("method", [cv2.INTER_NEAREST, cv2.INTER_LINEAR, cv2.INTER_CUBIC])
+def test_an_enlarged_photograph_is_a_photograph(tmp_path, method, factor, suffix):
+    large = cv2.resize(photograph(64, 80), None, fx=factor, fy=factor, interpolation=method)
+    assert grid_of(save(tmp_path / f"a.{suffix}", large, quality=85)) == (1, 1)
+
+
+PATTERNS = {
+    "chequer": lambda y, x, period: (y // period + x // period) % 2,
+    "grout": lambda y, x, period: (y % period > 0) & (x % period > 0),
+    "weave": lambda y, x, period: np.sin(2 * np.pi * x / period) * np.sin(2 * np.pi * y / period),
+    "stripes": lambda y, x, period: x % period < period / 2,
+    "bricks": lambda y, x, period: (
+        (y % period > 1) & ((x + y // period * period) % (2 * period) > 1)
+    ),
+}
+
+
+@pytest.mark.parametrize("period", [7, 8, 14, 56])
+@pytest.mark.parametrize("pattern", PATTERNS)
+@pytest.mark.parametrize("contrast", [0, 20])
+def test_a_periodic_material_is_a_photograph(tmp_path, pattern, period, contrast):
+    shading = 0.8 + 0.4 * PATTERNS[pattern](*np.indices((336, 448)), period)[..., None]
+    noise = np.random.default_rng(0).normal(0, 3, (336, 448, 3))
+    picture = to_bytes(texture(336, 448, contrast=contrast) * shading + noise)
+    assert grid_of(save(tmp_path / "a.png", picture)) == (1, 1)
+
+
+@pytest.mark.parametrize("size", [(1, 1), (3, 500), (24, 24), (64, 64), (224, 224)])
+def test_flat_and_noisy_pictures_of_any_size_are_photographs(tmp_path, size):
+    noise = np.random.default_rng(0).integers(0, 256, (*size, 3), np.uint8)
+    for picture in (noise, noise * 0, noise * 0 + 255):
+        assert grid_of(save(tmp_path / "a.png", picture)) == (1, 1)
+
+
+@pytest.mark.parametrize("material", ["Leather", "Paper", "Water"])
+def test_real_scenes_survive_heavier_compression(real_data, tmp_path, material):
+    field = read_light_field(real_data / "lytro_scenes" / "image" / material / "001.jpg")
+    assert grid_of(save(tmp_path / "a.jpg", as_lenslet(field), quality=75)) == (7, 7)
