@@ -39,14 +39,19 @@ def find_source(manual_dir: Path, chosen: bool) -> Path | None:
     return archives[0] if len(archives) == 1 and not has_folders else manual_dir
 
 
+def classes_file_beside(source: Path) -> Path | None:
+    """A user's legend for an archive, which cannot be put inside it."""
+    is_archive = source.is_file() or fold(source.name) == fold(ARCHIVE_STEM)
+    return find_classes_file(source.parent) if is_archive else None
+
+
 def source_digest(source: Path) -> str:
     """Changes whenever a build from `source` could."""
     if source.is_file():
-        extra = find_classes_file(source.parent)
-        return cache.digest_files([source, *filter(None, [extra])])
+        return cache.digest_files(filter(None, [source, classes_file_beside(source)]))
     listing = list_folder(source)
     files = [f for e in listing.entries for f in (*reading.scene_files(e.path), e.mask) if f]
-    files += filter(None, [listing.classes_file or find_classes_file(source.parent)])
+    files += filter(None, [listing.classes_file or classes_file_beside(source)])
     return cache.digest([entry.name for entry in listing.entries], cache.digest_files(files))
 
 

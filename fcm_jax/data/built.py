@@ -182,7 +182,7 @@ class Build:
         return reading.Reading(transform_plane(views, symmetry), "lenslet", "8-bit")
 
     def _picture(self, index: int, feature: str, flags: int) -> np.ndarray:
-        # Not through a TFDS data source, which takes seconds to load TensorFlow if that is there.
+        # Not by `tfds.builder_from_directory`, which loads TensorFlow wherever that is installed.
         from array_record.python.array_record_module import ArrayRecordReader
         from google.protobuf.message import DecodeError
         from tensorflow_datasets.proto import tf_example_pb2

@@ -86,6 +86,7 @@ class Cache:
                 f"{self.folder}: no room for the decoded scenes ({error.strerror}). Free some "
                 "space or set FCM_CACHE to a folder on a larger disk; finished scenes are kept."
             ) from None
+        map_bytes.cache_clear()  # A kept map may be of the damaged file that this replaces.
 
     def get_json(self, name: str) -> Any:
         """What `put_json` stored, or None if it is missing or damaged."""

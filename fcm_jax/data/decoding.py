@@ -13,7 +13,7 @@ from fcm_jax.data.wording import counted, some
 from fcm_jax.data.workers import in_threads
 from fcm_jax.errors import InputError
 from fcm_jax.lightfield import reading
-from fcm_jax.lightfield.geometry import central_view, most_views, select_views, view_positions
+from fcm_jax.lightfield.geometry import central_view, most_views, select_views
 from fcm_jax.lightfield.parallax import combine_view_axes, measure_parallax
 from fcm_jax.lightfield.types import Layout, ReadOptions
 
@@ -86,7 +86,8 @@ def origin_of(entry: SceneEntry, options: ReadOptions) -> Origin:
 
 def views_entry(content: str, views: int, whole_grid: bool) -> str:
     """Where a scene's views lie in the cache."""
-    return f"{content}-{views}-{len(view_positions(views, whole_grid))}.views"
+    has_more = whole_grid and views > 3  # Up to 3x3, the slices cover the grid.
+    return f"{content}-{views}-{'grid' if has_more else 'slices'}.views"
 
 
 def survey(origin: Origin, store: cache.Cache, views: int = 0, whole_grid: bool = False) -> Facts:

@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 _IMAGE_FOLDER = re.compile(r"images?|imgs?")
 _MASK_WORD = r"(label|mask|gt|ground[ _-]?truth|annotation|seg|segmentation)s?([ _-]?maps?)?"
 _MASK_FOLDER = re.compile(_MASK_WORD)
+_KIND_FOLDER = re.compile(f"{_IMAGE_FOLDER.pattern}|{_MASK_WORD}")
 _MASK_ENDING = re.compile(rf"[ _.-]{_MASK_WORD}$")
 _MASK_ANYWHERE = re.compile(r"label|mask|truth|annot|seg|(?<![a-z])gt(?![a-z])")
 _SPLIT_FOLDER = re.compile(r"train(ing)?|val(id|idation)?|test(ing)?")
@@ -69,7 +70,7 @@ def list_folder(folder: Path) -> Listing:
         class_folders = _subfolders(images)
         mask_folders = [f for f in _subfolders(root) if _MASK_ANYWHERE.search(fold(f.name))]
     else:
-        mask_folders = [f for f in _subfolders(root) if _MASK_FOLDER.fullmatch(fold(f.name))]
+        mask_folders = [f for f in _subfolders(root) if _is_mask_folder(f)]
         class_folders = [f for f in _subfolders(root) if f not in mask_folders]
     _check_class_folders(root, class_folders)
 
@@ -78,7 +79,8 @@ def list_folder(folder: Path) -> Listing:
     entries = _name_scenes(found)
     if not entries:
         raise InputError(f"{folder}: it holds no scenes. {_EXPECTED}")
-    entries, notes = _attach_masks(entries, images or root, mask_folders)
+    inner = [f for parent in class_folders for f in _subfolders(parent) if _is_mask_folder(f)]
+    entries, notes = _attach_masks(entries, images or root, mask_folders, inner)
 
     unused = [f for f in _subfolders(root) if images and f not in (images, *mask_folders)]
     for paths, what in (
@@ -116,6 +118,10 @@ def _image_folder(root: Path) -> Path | None:
     return next((folder for folder in named if _subfolders(folder)), None)
 
 
+def _is_mask_folder(folder: Path) -> bool:
+    return bool(_MASK_FOLDER.fullmatch(fold(folder.name)))
+
+
 def _find_root(folder: Path) -> Path:
     """Steps through the top folders that unpacking an archive leaves."""
     if _image_folder(folder):
@@ -128,7 +134,7 @@ def _find_root(folder: Path) -> Path:
     if datasets:
         return datasets[0]
     if len(inside) == 1:
-        below = _subfolders(inside[0])
+        below = [f for f in _subfolders(inside[0]) if not _is_mask_folder(f)]
         if below and not any(reading.is_view_folder(f) for f in below):
             return _find_root(inside[0])
     return folder
@@ -156,6 +162,8 @@ def _walk(folder: Path, skipped: list[Path], above: frozenset[Path]) -> Iterator
                 yield path
             else:
                 skipped.append(path)
+        elif _is_mask_folder(path):
+            continue
         elif reading.is_view_folder(path):
             yield path
         else:
@@ -180,14 +188,16 @@ def _name_scenes(found: dict[Path, list[Path]]) -> list[SceneEntry]:
 
 
 def _stem(path: Path, top: Path) -> str:
-    inside = path.relative_to(top)
-    return str(inside if path.is_dir() else inside.with_suffix(""))
+    """The path below `top` with no suffix, and with no `images/` or `masks/` on the way."""
+    *folders, name = path.parts[len(top.parts) :]
+    kept = [folder for folder in folders if not _KIND_FOLDER.fullmatch(fold(folder))]
+    return "/".join([*kept, name if path.is_dir() else path.stem])
 
 
 def _attach_masks(
-    entries: list[SceneEntry], images: Path, mask_folders: list[Path]
+    entries: list[SceneEntry], images: Path, mask_folders: list[Path], inner: list[Path]
 ) -> tuple[list[SceneEntry], list[str]]:
-    """Takes masks from the first folder that has some, or from beside their scenes."""
+    """Takes masks from the first folder that has some, or else from within the class folders."""
     stems = {entry.path: fold(_stem(entry.path, images)) for entry in entries}
     taken = set(stems.values())
     beside = [
@@ -197,14 +207,15 @@ def _attach_masks(
     ]
     for path in beside:
         del stems[path]
-    plain_first = sorted(mask_folders, key=lambda f: not _MASK_FOLDER.fullmatch(fold(f.name)))
+    beside += [file for folder in inner for file in _mask_files(folder)]
+    plain_first = sorted(mask_folders, key=lambda f: not _is_mask_folder(f))
     stocked = [(f, files) for f in plain_first if (files := list(_mask_files(f)))]
     top, files = stocked[0] if stocked else (images, beside)
     masks = _match_masks(stems, images, files, top)
     if files and not masks:
         raise InputError(
             f"{top}: no mask in it is named like a scene. The mask of "
-            f"{entries[0].path.relative_to(images)} is {top.name}/{entries[0].name}.png."
+            f"{entries[0].path.relative_to(images)} is label/{entries[0].name}.png."
         )
     notes = [f"Masks come from {top.name}/, not from {f.name}/." for f, _ in stocked[1:]]
     if orphans := sorted(set(files) - set(masks.values())):

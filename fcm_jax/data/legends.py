@@ -27,7 +27,6 @@ _RESERVED = {
     FOLDER_NAME: FOLDER_NAME,
 }
 _REMEDY = "Name each id or colour in a classes.csv beside the mask folder, in lines like {}."
-_JPEG_SPECK = 0.01
 _BLANK = {BLACK: OTHER_NAME, WHITE: IGNORE_NAME}
 
 Masks = Mapping[SceneEntry, Sequence[Value]]
@@ -46,9 +45,14 @@ class Legend:
         name = self.ids.get(value.id) if value.id is not None else None
         if name is None and (colour := value.closest(self.colours)):
             name = self.colours[colour]
-        if name is None and value.blurred and value.share < _JPEG_SPECK:
+        if name is None and _is_speck(value):
             return IGNORE_NAME
         return material if name == FOLDER_NAME else name
+
+
+_REGIONS = "regions of the folder's class"
+_WHITE_REGIONS = Legend(_REGIONS, colours={BLACK: OTHER_NAME, WHITE: FOLDER_NAME})
+_REGIONS_OF_ONE = Legend(_REGIONS, ids={0: OTHER_NAME, 1: FOLDER_NAME, IGNORE: IGNORE_NAME})
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,28 +75,30 @@ def name_values(masks: Masks, folders: Sequence[str], classes_file: Path | None)
     else:
         legends = _choose_legends(masks, folders)
     names = {entry: _names(legends[entry], entry, values) for entry, values in masks.items()}
-    odd = [e for e in masks if _commonest(names[e], masks[e]) not in (e.material, None)]
+    commonest = {e: _commonest(names[e], masks[e]) for e in masks if e.material != OTHER_NAME}
+    if commonest and not any(commonest.values()):
+        raise InputError(
+            f"{next(iter(commonest)).mask}: no mask marks any class; all is other or ignored. "
+            + _REMEDY.format(f'"0,{FOLDER_NAME}"')
+        )
     titles = collections.Counter(legend.title for legend in legends.values())
-    return Meanings(names, titles, [entry for entry in odd if entry.material != OTHER_NAME])
+    return Meanings(names, titles, [e for e, name in commonest.items() if name != e.material])
 
 
 def _choose_legends(masks: Masks, folders: Sequence[str]) -> dict[SceneEntry, Legend]:
     """Coloured, grey and black-and-white masks may be mixed, so each kind is judged apart."""
-    coloured = {e: values for e, values in masks.items() if values[0].colour}
-    two_level = {
-        entry: values
-        for entry, values in masks.items()
-        if entry not in coloured and _levels(values) - {0} == {IGNORE}
-    }
+    two_level = {e: values for e, values in masks.items() if _is_white_on_black(values)}
+    coloured = {e: values for e, values in masks.items() if values[0].colour and e not in two_level}
     grey = {e: values for e, values in masks.items() if e not in coloured and e not in two_level}
-    legends = dict.fromkeys(two_level, _regions(IGNORE))
+    legends = dict.fromkeys(two_level, _WHITE_REGIONS)
     if coloured:
         legends |= dict.fromkeys(coloured, _choose_for_colours(coloured, folders))
     if grey:
-        legend = _choose_for_ids(grey, folders)
-        # Where 0 is a class, its scenes are 0 with some pixels ignored.
-        first = [e for e in two_level if legend.ids.get(0) == e.material]
-        legends |= dict.fromkeys([*grey, *first], legend)
+        # Where ids count from 0, the first class's masks are black with some pixels ignored.
+        first = two_level if {e.material for e in two_level} <= {*folders[:1]} else {}
+        legend = _choose_for_ids(grey | first, folders)
+        black_is_its_class = [e for e in two_level if legend.ids.get(0) == e.material]
+        legends |= dict.fromkeys([*grey, *black_is_its_class], legend)
     return legends
 
 
@@ -128,7 +134,7 @@ def _share_a_palette(masks: Masks) -> bool:
 
 def _choose_for_ids(masks: Masks, folders: Sequence[str]) -> Legend:
     """The legend that fits the folders best. Earlier ones win ties."""
-    legends = [_regions(1), *_id_legends(folders)]
+    legends = [_REGIONS_OF_ONE, *_id_legends(folders)]
     complete = [legend for legend in legends if not _unknown(legend, masks)]
     complete = complete or [_learn(masks, _BLANK)]
     ranked = sorted(complete, key=lambda legend: -_agreement(legend, masks))
@@ -143,11 +149,6 @@ def _choose_for_ids(masks: Masks, folders: Sequence[str]) -> Legend:
                 + _REMEDY.format(f'"1,{FOLDER_NAME}" or "1,{rival.ids.get(1)}"')
             )
     return best
-
-
-def _regions(level: int) -> Legend:
-    ids = {0: OTHER_NAME, IGNORE: IGNORE_NAME} | {level: FOLDER_NAME}
-    return Legend("regions of the folder's class", ids)
 
 
 def _id_legends(folders: Sequence[str]) -> list[Legend]:
@@ -172,7 +173,8 @@ def _learn(masks: Masks, known: Mapping[Colour, str]) -> Legend:
         marked = [value for value in values if not value.closest(_BLANK) and value.id != IGNORE]
         if marked and entry.material != OTHER_NAME:
             largest = max(marked, key=lambda value: value.share)
-            votes[entry.material][dataclasses.replace(largest, share=1)] += 1
+            index = None if largest.colour else largest.id  # Palettes may differ between files.
+            votes[entry.material][dataclasses.replace(largest, id=index, share=1)] += 1
     colours = dict(known)
     winners = {material: counter.most_common(1)[0][0] for material, counter in votes.items()}
     for material, value in winners.items():
@@ -182,8 +184,14 @@ def _learn(masks: Masks, known: Mapping[Colour, str]) -> Legend:
     return Legend("each class folder's commonest value", {IGNORE: IGNORE_NAME}, colours)
 
 
-def _levels(values: Sequence[Value]) -> set[int | None]:
-    return {value.id for value in values if not (value.blurred and value.share < _JPEG_SPECK)}
+def _is_white_on_black(values: Sequence[Value]) -> bool:
+    rest = [value for value in values if not value.closest(_BLANK)]
+    return any(value.closest([WHITE]) for value in values) and all(map(_is_speck, rest))
+
+
+def _is_speck(value: Value) -> bool:
+    """Whether a value may be no more than JPEG's doing."""
+    return value.blurred and value.share < 0.01
 
 
 def _spelt(names: Sequence[str], folders: Sequence[str]) -> list[str]:

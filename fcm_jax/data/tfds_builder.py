@@ -16,7 +16,7 @@ from tqdm import tqdm
 
 from fcm_jax.data import archive, built, cache, labelling
 from fcm_jax.data.decoding import Facts
-from fcm_jax.data.folders import SceneEntry, find_classes_file, list_folder
+from fcm_jax.data.folders import SceneEntry, list_folder
 from fcm_jax.data.workers import in_threads
 from fcm_jax.errors import InputError
 from fcm_jax.lightfield import images, reading
@@ -105,7 +105,7 @@ class LfMaterialBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  #
         source_digest = archive.source_digest(source)
         with archive.unpacked(source, Path(self.data_dir)) as folder:
             listing = list_folder(folder)
-            classes_file = listing.classes_file or find_classes_file(source.parent)
+            classes_file = listing.classes_file or archive.classes_file_beside(source)
             listing = dataclasses.replace(listing, classes_file=classes_file)
             self._plan = labelling.plan_labels(listing, cache.Cache())
             for note in (*listing.notes, *self._plan.notes):

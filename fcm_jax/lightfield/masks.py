@@ -65,8 +65,8 @@ class Value:
 
     def closest(self, colours: Iterable[Colour]) -> Colour | None:
         """The colour that this value is, give or take what saving it has changed."""
-        small_id = self.colour is None and self.shade[0] < _LARGEST_ID
-        slack = 0 if small_id else _JPEG_SHIFT if self.blurred else _ROUNDING
+        is_id = self.colour is None and (not self.blurred or self.shade[0] < _LARGEST_ID)
+        slack = 0 if is_id else _JPEG_SHIFT if self.blurred else _ROUNDING
         distance = functools.partial(math.dist, self.shade)
         return min((c for c in colours if distance(c) <= slack), key=distance, default=None)
 
