@@ -132,9 +132,10 @@ def shuffled_groups(items: Sequence[Item], seed: int, group: GroupOf) -> list[li
 def _stratified(
     collection: Collection, protocol: Protocol, group: GroupOf
 ) -> tuple[list[Item], list[Item]]:
-    """Lists split a dataset when --fold asks, and by default where there is no test folder."""
+    """A dataset's own lists split it when --fold asks, and by default if it is the one tested."""
     number = protocol.fold
-    if number is None and not collection.test and protocol.test_share == Protocol.test_share:
+    across = not set(collection.test) <= set(collection.train)
+    if number is None and not across and protocol.test_share == Protocol.test_share:
         number = 1
     datasets = {
         items[0].folder: items for items in _by(collection.test + collection.train, _folder)
