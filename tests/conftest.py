@@ -28,3 +28,31 @@ def real_data():
     if not folder or not Path(folder).is_dir():
         pytest.skip("FCM_REAL_DATA does not name a folder of real data")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def toy_data(tmp_path_factory):
+    from tests import toys
+
+    return toys.write_scenes(tmp_path_factory.mktemp("toy_data"), masks=True)
+
+
+@pytest.fixture(scope="session")
+def toy_run(tmp_path_factory, toy_data):
+    """A patch model that has learnt the toy scenes. Tests that change it work on a copy."""
+    from tests import toys
+
+    run = tmp_path_factory.mktemp("toy_run")
+    options = ["--steps", 90, "--validate-every", 30, *toys.TINY]
+    assert toys.fcm("train", "--workdir", run, "--data", toy_data, *options) == 0
+    return run
+
+
+@pytest.fixture(scope="session")
+def toy_dense_run(tmp_path_factory, toy_data, toy_run):
+    from tests import toys
+
+    run = tmp_path_factory.mktemp("toy_dense_run")
+    options = ["--task", "segment", "--init-from", toy_run, "--steps", 80, "--batch-size", 4]
+    assert toys.fcm("train", "--workdir", run, "--data", toy_data, "--seed", 5, *options) == 0
+    return run

@@ -30,7 +30,7 @@ def tune_for_training() -> None:
 
 
 def keep_freed_memory() -> None:
-    """XLA allocates its scratch memory on every call, and glibc would fault it in anew each time."""
+    """XLA allocates scratch memory on every call, which glibc would fault in anew each time."""
     if platform.libc_ver()[0] == "glibc":
         for option, value in ((_M_ARENA_MAX, 1), (_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, 1 << 30)):
             ctypes.CDLL(None).mallopt(option, value)

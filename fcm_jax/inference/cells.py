@@ -15,7 +15,7 @@ from fcm_jax.lightfield.windows import cut_window
 from fcm_jax.models.fcm import Outputs
 
 TILE = 12
-"""Cells along a tile's side. Every picture is cut into such tiles, so one compilation serves all."""
+"""Cells along a tile's side. All pictures are cut into such tiles: one compilation serves."""
 
 _PATCHES_AT_ONCE = 256
 

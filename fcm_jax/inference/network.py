@@ -60,7 +60,7 @@ class Network:
             context = self.appearance.of_patches(patches_at(views[len(views) // 2], corners, size))
         results = []
         for start in range(0, len(corners), chunk):
-            # The last chunk repeats a patch to keep the compiled shape; the surplus is cut off below.
+            # The last chunk repeats a patch to keep the compiled shape; the surplus is dropped.
             rows = np.minimum(np.arange(start, start + chunk), len(corners) - 1)
             inputs = {"context": context[rows]} if self.appearance else {}
             if config.reads_pixels:

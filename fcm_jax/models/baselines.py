@@ -30,6 +30,7 @@ class Center(nn.Module):
 class AngularFilter(Center):
     """Wang et al. 2016: an N x N convolution of stride N over the lenslet image comes first."""
 
+    @nn.compact
     def picture(self, views: Shaped[Array, "B views H W 3"]) -> Float[Array, "B H W 3"]:
         n = self.config.views
         kernel = self.param("filter", _pass_centre, (n, n, 3, 3))

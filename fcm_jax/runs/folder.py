@@ -2,6 +2,8 @@
 
 import contextlib
 import logging
+import os
+import re
 import shutil
 import time
 from collections.abc import Callable, Iterator
@@ -87,7 +89,8 @@ class RunFolder:
                 self.checkpoint(step), snapshot, (self.path / CONFIG, self.path / SPLIT)
             )
         except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError
-            cause = str(error).split(" [source locations")[0]
+            code = re.search(r"os_error_code='(\d+)'", str(error))
+            cause = os.strerror(int(code[1])) if code else error
             kept = f"Step {earlier[0]} is intact" if earlier else "There is no earlier checkpoint"
             raise InputError(
                 f"step {step} could not be saved in {self.path}: {cause}. {kept}. "

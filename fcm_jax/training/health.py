@@ -5,7 +5,7 @@ import math
 
 import jax
 import numpy as np
-import scipy.stats
+import scipy.special
 
 from fcm_jax.errors import InputError
 from fcm_jax.runs.checkpoints import Snapshot
@@ -22,7 +22,8 @@ def count_step(progress: Progress, tally: Tally) -> Progress:
         raise InputError(f"training stopped: the loss is not finite at step {step}. {_REMEDY}")
     if step % WATCH_STEPS == 0:
         # A network that ignores its input does best with the class frequencies, at their entropy.
-        loss, blind = watched.means()["loss"], scipy.stats.entropy(watched.per_class)
+        frequencies = np.divide(watched.per_class, watched.weight or 1)
+        loss, blind = watched.means()["loss"], scipy.special.entr(frequencies).sum()
         if loss > 0.995 * blind > 0:
             raise InputError(
                 f"training collapsed: over steps {step - WATCH_STEPS + 1} to {step} the loss was "

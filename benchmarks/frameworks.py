@@ -1,0 +1,188 @@
+"""The paper's network at batch 64, 7x7x128x128, float32, in four builds that take turns.
+
+    python -m benchmarks.frameworks [--rounds 5]
+
+This project's build reads patches through its input pipeline, as `train.py` and `eval.py` do. The
+others are handed one batch that is already in memory. A build that is not installed is left out.
+"""
+
+import argparse
+import functools
+import importlib.util
+import itertools
+import multiprocessing
+import os
+import tempfile
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.fixtures import interleaved, write_scenes
+
+BATCH = 64
+# Multiply-adds for one patch: four convolutions and the gates on 25 views, the LSTM, the merge.
+CONVOLUTIONS = [(64 >> i) ** 2 * 25 * (4 << i if i else 3) * (8 << i) * 25 for i in range(4)]
+FORWARD = sum(CONVOLUTIONS) + 25 * 4096 * 1024 + 56 * 128 * 512 + 1024 * 256
+FLOPS = {"infer": 2 * FORWARD, "train": 2 * (3 * FORWARD - CONVOLUTIONS[0])}
+
+Work = dict[str, Callable[[], object]]
+
+
+def _batch() -> tuple[np.ndarray, np.ndarray]:
+    rng = np.random.default_rng(0)
+    return rng.integers(0, 256, (BATCH, 25, 128, 128, 3), np.uint8), rng.integers(0, 12, BATCH)
+
+
+def this_project(scratch: Path) -> Work:
+    os.environ["FCM_CACHE"] = str(scratch / "cache")
+    from fcm_jax.cli import process
+
+    process.tune_for_training()
+    import jax
+
+    from fcm_jax.inference.network import Network
+    from fcm_jax.models.building import build_model
+    from fcm_jax.training.feed import make_feeds
+    from fcm_jax.training.options import TrainOptions
+    from fcm_jax.training.planning import plan_run
+    from fcm_jax.training.steps import Learner
+
+    plan = plan_run(TrainOptions(scratch / "run", str(write_scenes(scratch / "scenes", 12))))
+    model = build_model(plan.config.model, 12)
+    params = jax.jit(model.init)(jax.random.key(0), _batch()[0][:1])["params"]
+    learner = Learner(model, plan.config.recipe, params)
+    batches = make_feeds(plan)[0].shuffled(itertools.count(1))
+    network = Network(plan.config.model, plan.config.classes, params)
+    corners = np.random.default_rng(0).integers(0, 248, (BATCH, 2))
+    return {
+        "train": lambda: learner.step(next(batches)).block_until_ready(),
+        "infer": lambda: network.classify(plan.scenes.views(0), corners),
+    }
+
+
+def plain_jax(_scratch: Path) -> Work:
+    """The same Flax model with XLA's own convolution, the whole batch at once, and no flags."""
+    import jax
+    import optax
+
+    from fcm_jax.models import convolution
+    from fcm_jax.models.building import build_model
+    from fcm_jax.models.config import ModelConfig
+
+    convolution.halving_convolution = convolution.plain
+    model, adam, (views, labels) = build_model(ModelConfig(), 12), optax.adam(1e-3), _batch()
+    params = jax.jit(model.init)(jax.random.key(0), views[:1])
+
+    @jax.jit
+    def step(params: Any, state: Any, views: Any) -> Any:
+        def loss(params: Any) -> Any:
+            logits = model.apply(params, views).logits
+            return optax.softmax_cross_entropy_with_integer_labels(logits, labels).mean()
+
+        changes, state = adam.update(jax.grad(loss)(params), state)
+        return optax.apply_updates(params, changes), state
+
+    state, apply = adam.init(params), jax.jit(model.apply)
+    return {
+        "train": lambda: jax.block_until_ready(step(params, state, views)),
+        "infer": lambda: jax.block_until_ready(apply(params, views)),
+    }
+
+
+def keras_on_tensorflow(_scratch: Path) -> Work:
+    import keras
+
+    from benchmarks import keras_fcm
+
+    model, (views, labels) = keras_fcm.build(), _batch()
+    model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+    views = keras.ops.convert_to_tensor(views, "float32")
+    return {
+        "train": lambda: model.train_on_batch(views, labels),
+        "infer": lambda: model.predict_on_batch(views),
+    }
+
+
+def pytorch(_scratch: Path) -> Work:
+    import torch
+
+    from benchmarks.torch_fcm import TorchFCM
+
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    model = TorchFCM().to(device, memory_format=torch.channels_last)
+    views, labels = (torch.from_numpy(array).to(device) for array in _batch())
+    adam = torch.optim.Adam(model.parameters())
+
+    def train() -> float:
+        adam.zero_grad()
+        loss = torch.nn.functional.cross_entropy(model(views), labels)
+        loss.backward()
+        adam.step()
+        return loss.item()
+
+    return {"train": train, "infer": torch.inference_mode()(lambda: model(views).cpu())}
+
+
+def arithmetic_limit(_scratch: Path) -> Work:
+    """As many operations as a batch needs, spent on large matrix products."""
+    import jax
+    import jax.numpy as jnp
+
+    def products(flops: int) -> Callable[[], object]:
+        left, right = jnp.ones((BATCH * flops // (16 * 2 * 2048**2), 2048)), jnp.ones((2048, 2048))
+        return lambda: jax.block_until_ready([left @ right for _ in range(16)])
+
+    return {task: products(flops) for task, flops in FLOPS.items()}
+
+
+BUILDS = {
+    "fcm-jax": (this_project, "jax"),
+    "plain JAX": (plain_jax, "jax"),
+    "Keras on TensorFlow": (keras_on_tensorflow, "tensorflow"),
+    "PyTorch": (pytorch, "torch"),
+    "arithmetic limit": (arithmetic_limit, "jax"),
+}
+
+
+@functools.cache
+def _built(name: str, scratch: Path) -> Work:
+    return BUILDS[name][0](scratch)
+
+
+def _work(name: str, scratch: Path, task: str) -> None:
+    _built(name, scratch)[task]()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=5)
+    rounds = parser.parse_args().rounds
+    os.environ |= {"TF_CPP_MIN_LOG_LEVEL": "2", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+    names = [name for name, (_, needs) in BUILDS.items() if importlib.util.find_spec(needs)]
+    # A process for each, so that none inherits another's threads, flags or allocator.
+    pools = {name: ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) for name in names}
+
+    with tempfile.TemporaryDirectory() as scratch:
+
+        def turn(name: str, task: str) -> None:
+            pools[name].submit(_work, name, Path(scratch), task).result()
+
+        print(
+            "| task | build | patches/s | against the faster of Keras and PyTorch |\n|---|---|---|---|"
+        )
+        for task in ("train", "infer"):
+            times = interleaved(
+                {name: functools.partial(turn, name, task) for name in names}, rounds
+            )
+            rival = min(times.get(name, np.inf) for name in ("Keras on TensorFlow", "PyTorch"))
+            for name, time in times.items():
+                print(f"| {task} | {name} | {BATCH / time:.0f} | {rival / time:.2f} |", flush=True)
+        for pool in pools.values():
+            pool.shutdown()
+
+
+if __name__ == "__main__":
+    main()

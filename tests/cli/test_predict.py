@@ -1,0 +1,68 @@
+import numpy as np
+from PIL import Image
+
+from fcm_jax.lightfield.palette import MATERIAL_COLOURS
+from tests import toys
+from tests.toys import fcm, read_json
+
+
+def save(path, material):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    np.save(path, toys.plain_scene(material))
+    return path
+
+
+def test_the_files_written(toy_run, tmp_path):
+    scene, out = save(tmp_path / "plank.npy", "Wood"), tmp_path / "out"
+    command = ["predict", scene, "--checkpoint", toy_run, "--out", out]
+    assert fcm(*command, "--probabilities", "--features") == 0
+    with Image.open(out / "plank.labels.png") as labels:
+        assert (labels.mode, labels.size, np.unique(labels).tolist()) == ("P", (48, 40), [3])
+        assert labels.convert("RGB").getpixel((0, 0)) == MATERIAL_COLOURS["Wood"]
+    with Image.open(out / "plank.overlay.png") as overlay:
+        assert (np.asarray(overlay)[:, 48:] == MATERIAL_COLOURS["Wood"]).all(-1).any()
+    summary = read_json(out / "plank.json")
+    assert (summary["material"], summary["shares"]["Wood"]) == ("Wood", 1)
+    assert np.load(out / "plank.probabilities.npy").shape == (40, 48, 4)
+    assert np.load(out / "plank.features.npy").shape == (3, 3, 256)
+
+    assert fcm(*command) == 0
+    assert len(list(out.iterdir())) == 3
+
+
+def test_a_bad_file_is_reported_and_the_rest_are_done(toy_run, tmp_path, capsys):
+    (tmp_path / "broken.png").write_bytes(b"\x89PNG\r\n")
+    inputs = [tmp_path / "broken.png", tmp_path / "missing.png", save(tmp_path / "ok.npy", "Stone")]
+    assert fcm("predict", *inputs, "--checkpoint", toy_run, "--out", tmp_path / "out") == 1
+    errors = capsys.readouterr().err
+    assert "broken.png" in errors
+    assert "missing.png" in errors
+    assert [path.name for path in (tmp_path / "out").glob("*.json")] == ["ok.json"]
+
+
+def test_inputs_with_one_stem_never_overwrite_each_other(toy_run, tmp_path):
+    out = tmp_path / "out"
+    out.mkdir()
+    (out / "a_x.json").write_text("mine")
+    names = {"a/x.npy": "Metal", "b/x.npy": "Stone", "c/b/X.npy": "Wood", "d/x.npy": "Wood"}
+    paths = {str(save(tmp_path / name, material)): material for name, material in names.items()}
+    *together, later = paths
+    for inputs in (together, [later], [together[1]], together):
+        assert fcm("predict", *inputs, "--checkpoint", toy_run, "--out", out) == 0
+    assert (out / "a_x.json").read_text() == "mine"
+    summaries = [read_json(path) for path in out.glob("*.json") if path.name != "a_x.json"]
+    assert sorted((s["input"], s["material"]) for s in summaries) == sorted(paths.items())
+
+
+def test_a_folder_gives_its_scenes_but_not_masks_or_earlier_maps(toy_dense_run, tmp_path):
+    toys.write_scenes(tmp_path, 1, masks=True)
+    (tmp_path / "views").mkdir()
+    for (row, column), _ in np.ndenumerate(np.zeros((3, 3))):
+        view = toys.plain_scene("Wood")[row, column]
+        Image.fromarray(view).save(tmp_path / "views" / f"view_{row}_{column}.png")
+    for _ in range(2):
+        assert (
+            fcm("predict", tmp_path, "--checkpoint", toy_dense_run, "--out", tmp_path / "out") == 0
+        )
+    found = {path.stem: read_json(path)["material"] for path in (tmp_path / "out").glob("*.json")}
+    assert found == {"Metal_0": "Metal", "Stone_0": "Stone", "Wood_0": "Wood", "views": "Wood"}

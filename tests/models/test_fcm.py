@@ -1,0 +1,207 @@
+import os
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+
+from fcm_jax.errors import InputError
+from fcm_jax.lightfield.geometry import select_views
+from fcm_jax.models import convolution
+from fcm_jax.models.building import build_model, carry_over, count_parameters
+from fcm_jax.models.config import ModelConfig
+from fcm_jax.models.dense import DenseFCM
+from fcm_jax.models.fcm import factorize
+
+
+@pytest.fixture(autouse=True)
+def full_precision():
+    """GPUs multiply float32 in fewer bits unless told otherwise."""
+    with jax.default_matmul_precision("highest"):
+        yield
+
+
+def random_views(config, batch=2, size=None):
+    size = size or config.patch_size
+    return np.random.default_rng(0).integers(
+        0, 256, (batch, config.view_count, size, size, 3), "u1"
+    )
+
+
+def random_params(model, views):
+    """Biases too are random, so that one in the wrong place shows."""
+    rng = np.random.default_rng(1)
+    shapes = jax.eval_shape(model.init, jax.random.key(0), views)["params"]
+
+    def draw(leaf):
+        scale = 0.2 if leaf.ndim == 1 else 1.3 / np.sqrt(np.prod(leaf.shape[:-1]))
+        return rng.normal(0, scale, leaf.shape).astype(np.float32)
+
+    return jax.tree.map(draw, shapes)
+
+
+def logits_and_gradients(model, params, views, labels):
+    def loss(params):
+        logits = model.apply({"params": params}, views).logits
+        return optax.softmax_cross_entropy_with_integer_labels(logits, labels).mean(), logits
+
+    gradients, logits = jax.jit(jax.grad(loss, has_aux=True))(params)
+    return logits, gradients
+
+
+def assert_close(found, expected, tolerance=1e-4):
+    assert np.abs(expected).max() > 0
+    np.testing.assert_allclose(found, expected, rtol=0, atol=tolerance * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("views", [1, 7, 9])
+def test_the_paper_network_has_its_parameter_count(views):
+    config = ModelConfig(views=views)
+    shapes = jax.eval_shape(
+        build_model(config, 12).init, jax.random.key(0), random_views(config, 1)
+    )
+    assert count_parameters(shapes) == 4_659_804
+
+
+def test_widths_keep_doubling():
+    config = ModelConfig(views=1, layers=6)
+    shapes = jax.eval_shape(
+        build_model(config, 12).init, jax.random.key(0), random_views(config, 1)
+    )
+    assert [shapes["params"]["cnn"][f"bias_{i}"].size for i in range(6)] == [
+        8,
+        16,
+        32,
+        64,
+        128,
+        256,
+    ]
+
+
+@pytest.mark.parametrize("n", [1, 3, 5, 7, 9])
+def test_slices_are_equations_1_to_4(n):
+    light_field = np.random.default_rng(n).integers(0, 256, (n, n, 2, 3, 3), np.uint8)
+    middle, steps = n // 2 + 1, range(1, n + 1)  # the paper counts from 1
+    equations = [
+        [(middle, v) for v in steps],
+        [(u, u) for u in steps],
+        [(u, middle) for u in steps],
+        [(u, n + 1 - u) for u in steps],
+    ]
+    expected = [[light_field[u - 1, v - 1] for u, v in views] for views in equations]
+    views = select_views(light_field, n)
+    assert len(views) == 4 * n - 3
+    np.testing.assert_array_equal(factorize(jnp.asarray(views)), expected)
+
+
+@pytest.mark.parametrize(
+    "config",
+    [ModelConfig(), ModelConfig(views=3, layers=2, patch_size=16, activation="relu")],
+    ids=["paper size", "relu"],
+)
+def test_logits_and_gradients_match_keras(config):
+    os.environ.setdefault("KERAS_BACKEND", "tensorflow")
+    keras = pytest.importorskip("keras")
+    from benchmarks import keras_fcm
+
+    model, views, labels = build_model(config, 12), random_views(config), np.array([3, 7])
+    params = random_params(model, views)
+    logits, gradients = logits_and_gradients(model, params, views, labels)
+
+    reference = keras_fcm.build(
+        config.views, config.patch_size, 12, config.activation, config.layers
+    )
+    reference.set_weights(keras_fcm.weights_from_flax(params))
+    assert reference.count_params() == count_parameters(params)
+    assert_close(logits, keras.ops.convert_to_numpy(reference(views.astype("f4"))))
+
+    # A step of plain descent takes the gradient off the weights, on any Keras backend.
+    loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+    reference.compile(keras.optimizers.SGD(1024.0), loss, run_eagerly=True)
+    before = reference.get_weights()
+    reference.train_on_batch(views.astype("f4"), labels)
+    ours = keras_fcm.weights_from_flax(gradients)
+    for found, old, new in zip(ours, before, reference.get_weights(), strict=True):
+        assert_close(found, (old - new) / 1024)
+
+
+@pytest.mark.parametrize("form", [convolution.folded, convolution.with_fast_input_gradient])
+@pytest.mark.parametrize("shape", [(2, 8, 12, 3), (1, 2, 4, 8), (3, 10, 16, 5)])
+def test_tuned_convolutions_equal_the_plain_one(form, shape):
+    rng = np.random.default_rng(0)
+    images, kernel = rng.normal(size=shape), rng.normal(size=(5, 5, shape[-1], 4))
+    cotangent = rng.normal(size=(shape[0], shape[1] // 2, shape[2] // 2, 4)).astype("f4")
+
+    def everything(convolve):
+        outputs, backward = jax.vjp(convolve, images.astype("f4"), kernel.astype("f4"))
+        return outputs, *backward(cotangent)
+
+    tuned, plain = (jax.jit(everything, static_argnums=0)(f) for f in (form, convolution.plain))
+    for found, expected in zip(tuned, plain, strict=True):
+        assert_close(found, expected, 1e-5)
+
+
+def test_the_tuned_model_equals_the_plain_one(monkeypatch):
+    config = ModelConfig(views=3, patch_size=32)
+    model, views, labels = build_model(config, 4), random_views(config), np.array([0, 2])
+    params = random_params(model, views)
+    tuned = logits_and_gradients(model, params, views, labels)
+    monkeypatch.setattr(convolution, "halving_convolution", convolution.plain)
+    jax.tree.map(assert_close, tuned, logits_and_gradients(model, params, views, labels))
+
+
+@pytest.mark.parametrize("config", [ModelConfig(), ModelConfig(views=3, layers=2, patch_size=16)])
+def test_the_dense_form_gives_the_patch_logits_on_a_lone_patch(config):
+    model, views = build_model(config, 12), random_views(config)
+    variables = {"params": random_params(model, views)}
+    dense = jax.jit(DenseFCM(config, 12, trim=False).apply)(variables, views)
+    patch = jax.jit(model.apply)(variables, views)
+    assert dense.logits.shape == (2, 1, 1, 12)
+    assert_close(dense.logits[:, 0, 0], patch.logits)
+    assert_close(dense.features[:, 0, 0], patch.features)
+
+
+def test_bfloat16_is_near_float32_and_not_the_same():
+    config = ModelConfig(views=3, patch_size=32)
+    views = random_views(config)
+    variables = {"params": random_params(build_model(config, 5), views)}
+    exact, rough = (
+        jax.jit(build_model(config, 5, precision=precision).apply)(variables, views).logits
+        for precision in ("float32", "bfloat16")
+    )
+    assert rough.dtype == np.float32
+    assert 0 < np.abs(rough - exact).max() < 0.05 * np.abs(exact).max()
+
+
+def test_the_paper_initialisation():
+    config = ModelConfig(views=1, patch_size=32)
+    model = build_model(config, 12, paper_init=True)
+    params = jax.jit(model.init)(jax.random.key(0), random_views(config))["params"]
+    assert params["cnn"]["kernel_3"].std() == pytest.approx(0.01, rel=0.02)
+    assert params["gates"]["kernel"].max() == pytest.approx(np.sqrt(6 / (256 + 512)), rel=0.01)
+    assert params["gates"]["bias"].reshape(8, 128).mean(1).tolist() == [0, 1, 0, 0] * 2
+
+
+def test_classes_are_carried_over_by_name_and_a_new_one_never_wins():
+    trained = {"classify": {"bias": np.array([1.0, 5.0])}, "reduce": {"bias": np.ones(2)}}
+    fresh = {"classify": {"bias": np.zeros(3)}, "reduce": {"bias": np.zeros(2)}, "new": {"x": 7}}
+    merged = carry_over(fresh, trained, ["other", "WOOD", "Fur"], ["Fur", "Wood"])
+    assert merged["classify"]["bias"].tolist() == [3, 5, 1]
+    assert merged["reduce"]["bias"].tolist() == [1, 1]
+    assert merged["new"] == {"x": 7}
+
+
+@pytest.mark.parametrize(
+    ("settings", "named"),
+    [
+        ({"views": 4}, "--views"),
+        ({"layers": 0}, "--layers"),
+        ({"patch_size": 40}, "multiple of 16"),
+        ({"backbone": "vgg-16"}, "--backbone"),
+        ({"name": "center", "backbone": "vgg-16", "task": "segment"}, "--task patch"),
+    ],
+)
+def test_impossible_settings_are_refused(settings, named):
+    with pytest.raises(InputError, match=named):
+        ModelConfig(**settings)

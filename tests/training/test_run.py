@@ -1,0 +1,150 @@
+import dataclasses
+import shutil
+
+import numpy as np
+import pytest
+
+from fcm_jax.runs.config import RunConfig
+from fcm_jax.runs.folder import RunFolder
+from fcm_jax.runs.stored import load_model
+from fcm_jax.training.feed import make_feeds
+from fcm_jax.training.options import TrainOptions
+from fcm_jax.training.planning import plan_run
+from tests import toys
+from tests.toys import TINY, fcm, log_lines, read_json
+
+TOY_OPTIONS = ["--validate-every", 30, *TINY]
+
+
+@pytest.fixture
+def copied_run(toy_run, tmp_path):
+    return shutil.copytree(toy_run, tmp_path / "copy")
+
+
+def test_a_run_learns_and_leaves_its_records(toy_run):
+    lines = log_lines(toy_run)
+    assert [line["step"] for line in lines] == list(range(10, 91, 10))
+    assert lines[-1]["loss"] < 0.5 * lines[0]["loss"]
+    assert lines[-1]["validation_accuracy"] > 0.9
+    best = min(lines[2::3], key=lambda line: line["validation_loss"])
+    assert load_model(toy_run).step == best["step"]
+
+
+def test_tensorboard_reads_the_same_losses(toy_run):
+    events = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
+    found = events.EventAccumulator(str(toy_run)).Reload().Scalars("loss")
+    assert [event.value for event in found] == pytest.approx(
+        [x["loss"] for x in log_lines(toy_run)]
+    )
+
+
+def test_an_epoch_holds_every_training_patch_once_and_no_other_scene(toy_data, tmp_path):
+    plan = plan_run(TrainOptions(tmp_path, str(toy_data), preset="paper", views=3, patch_size=16))
+    feed, names = make_feeds(plan)[0], [scene.name for scene in plan.scenes.scenes]
+    assert {names[i] for i in plan.train.grid[:, 0]} == set(plan.split.train)
+    assert {names[i] for i in plan.validation.grid[:, 0]} == set(plan.split.validation)
+
+    def patches(batches):
+        micros = [micro for batch in batches for micro in batch]
+        real = [np.asarray(m.inputs["views"])[np.asarray(m.targets).any(-1)] for m in micros]
+        return [patch.tobytes() for patch in np.concatenate(real)]
+
+    fixed = patches(feed.in_order())
+    shuffled = patches(feed.shuffled(range(1, len(feed) // 64 + 2)))[: len(feed)]
+    assert len(set(fixed)) == len(fixed) == len(feed)
+    assert shuffled != fixed
+    assert sorted(shuffled) == sorted(fixed)
+
+
+def test_more_steps_continue_even_after_the_data_has_moved(copied_run, toy_data, tmp_path, capsys):
+    before, moved = log_lines(copied_run), shutil.copytree(toy_data, tmp_path / "moved")
+    assert fcm("train", "--workdir", copied_run, "--data", moved, "--steps", 90, *TOY_OPTIONS) == 0
+    assert "has finished" in capsys.readouterr().out
+    assert fcm("train", "--workdir", copied_run, "--data", moved, "--steps", 93, *TOY_OPTIONS) == 0
+    assert "Resuming from step 90" in capsys.readouterr().out
+    assert log_lines(copied_run)[:-1] == before
+    assert log_lines(copied_run)[-1]["step"] == 93
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        (["--views", 1], "views was 3 and is now 1"),
+        (["--learning-rate", 0.01], "learning-rate was 0.001 and is now 0.01"),
+        (["--seed", 1], "seed was 0 and is now 1"),
+        ([], "the data was"),
+    ],
+)
+def test_a_changed_run_is_refused(copied_run, toy_data, tmp_path, capsys, change, named):
+    data = shutil.copytree(toy_data, tmp_path / "data")
+    if not change:
+        np.save(data / "image/Metal/0.npy", toys.plain_scene("Metal", seed=99))
+    config = (copied_run / "config.json").read_bytes()
+    assert fcm("train", "--workdir", copied_run, "--data", data, *TOY_OPTIONS, *change) == 1
+    assert named in capsys.readouterr().err
+    assert (copied_run / "config.json").read_bytes() == config
+
+
+@pytest.mark.parametrize("name", ["config.json", "metrics.jsonl", "checkpoints/7/mine.txt"])
+def test_someone_elses_files_are_left_alone(toy_data, tmp_path, name):
+    (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+    (tmp_path / name).write_text('{"mine": 1}')
+    before = sorted(tmp_path.rglob("*"))
+    assert fcm("train", "--workdir", tmp_path, "--data", toy_data, *TINY) == 1
+    assert sorted(tmp_path.rglob("*")) == before
+    assert (tmp_path / name).read_text() == '{"mine": 1}'
+
+
+def test_a_run_stops_once_validation_loss_stops_falling(toy_data, tmp_path, capsys):
+    (tmp_path / "notes.txt").write_text("kept")
+    # The rate is soon too small to change a weight.
+    schedule = ["--validate-every", 2, "--decay-every", 2, "--epochs", 100]
+    assert fcm("train", "--workdir", tmp_path, "--data", toy_data, *schedule, *TINY) == 0
+    assert "stopped falling" in capsys.readouterr().out
+    lines = log_lines(tmp_path)
+    best = min(lines, key=lambda line: line["validation_loss"])["step"]
+    assert lines[-1]["step"] == best + 6
+    assert RunFolder(tmp_path).steps() == [best + 6, best + 4, best]
+    assert (tmp_path / "notes.txt").read_text() == "kept"
+
+
+@pytest.mark.parametrize(("rate", "cause"), [(1e30, "not finite"), (10, "collapsed")])
+def test_a_run_that_cannot_learn_stops_and_says_so(toy_data, tmp_path, capsys, rate, cause):
+    options = ["--preset", "paper"] if cause == "not finite" else []
+    options += ["--views", 1, "--steps", 600, "--learning-rate", rate, *TINY]
+    assert fcm("train", "--workdir", tmp_path, "--data", toy_data, *options) == 1
+    assert cause in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("options", "named"),
+    [
+        (["--views", 5], "3x3"),
+        (["--views", 0], "--views"),
+        (["--patch-size", 64], "--patch-size 64"),
+        (["--steps", 0], "--steps"),
+        (["--steps", 5, "--epochs", 5], "both set"),
+        (["--init-from", "nowhere"], "nowhere"),
+        (["--processes", 2], "--coordinator"),
+    ],
+)
+def test_impossible_requests_are_refused(toy_data, tmp_path, capsys, options, named):
+    assert fcm("train", "--workdir", tmp_path, "--data", toy_data, *options) in (1, 2)
+    assert named in capsys.readouterr().err
+
+
+def test_fine_tuning_keeps_the_parents_model_and_split_whatever_the_seed(toy_run, toy_dense_run):
+    patch, dense = (RunConfig.read(run / "config.json") for run in (toy_run, toy_dense_run))
+    assert dense.recipe.seed != patch.recipe.seed
+    assert dense.model == dataclasses.replace(patch.model, task="segment")
+    assert read_json(toy_dense_run / "split.json") == read_json(toy_run / "split.json")
+    assert log_lines(toy_dense_run)[0]["accuracy"] > 0.7
+
+
+def test_scenes_that_the_parent_saw_are_never_test_scenes(toy_run, toy_data, tmp_path):
+    data = shutil.copytree(toy_data, tmp_path / "data")
+    np.save(data / "image/Metal/new.npy", toys.plain_scene("Metal", seed=99))
+    plan = plan_run(TrainOptions(tmp_path / "run", str(data), init_from=toy_run, seed=3))
+    parent = read_json(toy_run / "split.json")
+    assert not set(plan.split.test) & {*parent["train"], *parent["validation"]}
+    assert sum(map(len, vars(plan.split).values())) == 19
