@@ -171,7 +171,7 @@ def main() -> None:
             pools[name].submit(_work, name, Path(scratch), task).result()
 
         print(
-            "| task | build | patches/s | against the faster of Keras and PyTorch |\n|---|---|---|---|"
+            "| task | build | patches/s | to the faster of Keras and PyTorch |\n|---|---|---|---|"
         )
         for task in ("train", "infer"):
             times = interleaved(

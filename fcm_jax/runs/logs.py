@@ -5,9 +5,9 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from tensorboardX.proto.event_pb2 import Event
-from tensorboardX.proto.summary_pb2 import Summary
-from tensorboardX.record_writer import RecordWriter
+from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.summary.writer.record_writer import RecordWriter
 
 from fcm_jax import storage
 from fcm_jax.runs.progress import LogLine
@@ -24,9 +24,7 @@ class Logs:
         storage.write_text(self._metrics, "".join(json.dumps(line) + "\n" for line in history))
         for old in folder.glob(_EVENTS.format("*")):
             old.unlink()
-        self._events = RecordWriter(
-            str(folder.absolute() / _EVENTS.format(time.time_ns() // 10**9))
-        )
+        self._events = RecordWriter((folder / _EVENTS.format(int(time.time()))).open("wb"))
         self._write(Event(file_version="brain.Event:2"))
         for line in history:
             self._write_scalars(line)
