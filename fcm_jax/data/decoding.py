@@ -8,18 +8,18 @@ from pathlib import Path
 from typing import Any
 
 from fcm_jax.data import cache
-from fcm_jax.data.folders import SceneEntry
 from fcm_jax.data.wording import counted, some
 from fcm_jax.data.workers import in_threads
 from fcm_jax.errors import InputError
 from fcm_jax.lightfield import reading
 from fcm_jax.lightfield.geometry import central_view, most_views, select_views
 from fcm_jax.lightfield.parallax import combine_view_axes, measure_parallax
-from fcm_jax.lightfield.types import Layout, ReadOptions
+from fcm_jax.lightfield.types import Layout
 
 log = logging.getLogger(__name__)
 
 DEFAULT_VIEWS = 7
+LIKE_THE_REST = "read like the other files of the same size"
 _ODD_PARALLAX_SHARE = 0.05  # Refraction and mirrors bend the parallax of a few true scenes.
 
 
@@ -37,6 +37,8 @@ class Facts:
     samples: str
     disparity: tuple[float, float] | None
     needed_axes: str | None
+    like_the_rest: bool
+    """Whether its layout was taken from other files, since its own pixels show none."""
 
     @classmethod
     def of(cls, decoded: reading.Reading) -> "Facts":
@@ -52,6 +54,7 @@ class Facts:
             samples=decoded.samples,
             disparity=(parallax.low, parallax.high) if parallax else None,
             needed_axes=parallax.view_axes if parallax else None,
+            like_the_rest=LIKE_THE_REST in decoded.notes,
         )
 
 
@@ -66,22 +69,6 @@ class Origin:
     key: Callable[[], str]
     """A digest of all that decoding depends on."""
     read: Callable[[], reading.Reading]
-
-
-def origin_of(entry: SceneEntry, options: ReadOptions) -> Origin:
-    """A scene in a scene folder."""
-
-    def key() -> str:
-        files = reading.scene_files(entry.path)
-        # A view's name gives its place in the grid, and a suffix chooses the decoder.
-        names = [file.suffix.lower() if file == entry.path else file.name for file in files]
-        settings = (reading.READER_VERSION, dataclasses.astuple(options))
-        return cache.digest("scene", settings, names, cache.digest_files(files))
-
-    def read() -> reading.Reading:
-        return reading.read(entry.path, options)
-
-    return Origin(entry.name, entry.material, str(entry.path), key, read)
 
 
 def views_entry(content: str, views: int, whole_grid: bool) -> str:
@@ -132,6 +119,10 @@ def cache_views(
                 f"{photo.place} is a photograph and {other.place} a light field. Pass --views 1 "
                 "to read only central views, or --layout and --grid if one was misread."
             )
+    if plain := [o.name for o, facts in zip(origins, found, strict=True) if facts.like_the_rest]:
+        log.info(
+            f"No layout shows in {counted(len(plain), 'scene')}, {LIKE_THE_REST}: {some(plain)}."
+        )
     sides = [min(wanted, most_views(facts.grid)) for facts in found]
     side = min(sides)
     if larger := [origin for origin, own in zip(origins, sides, strict=True) if own > side]:

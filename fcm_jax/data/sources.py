@@ -9,6 +9,7 @@ from pathlib import Path
 from fcm_jax.data import built, cache, decoding, labelling, synthetic
 from fcm_jax.data.decoding import Facts, Origin
 from fcm_jax.data.folders import list_folder
+from fcm_jax.data.origins import folder_origins
 from fcm_jax.data.scenes import Scene, SceneSet, Source
 from fcm_jax.data.wording import counted, some
 from fcm_jax.data.workers import in_threads
@@ -79,7 +80,7 @@ def _open_folder(folder: Path, views: int | None, whole_grid: bool, read: ReadOp
     store = cache.Cache()
     listing = list_folder(folder)
     plan = labelling.plan_labels(listing, store)
-    origins = [decoding.origin_of(entry, read) for entry in listing.entries]
+    origins = folder_origins(listing.entries, read, store)
     facts, views = decoding.cache_views(origins, store, views, whole_grid)
     if views > 1:
         decoding.check_view_axes(origins, facts, read.view_axes)

@@ -9,6 +9,7 @@ import numpy as np
 from fcm_jax.data import cache, decoding, labelling
 from fcm_jax.data.decoding import Facts
 from fcm_jax.data.folders import Listing, SceneEntry, list_folder
+from fcm_jax.data.origins import folder_origins
 from fcm_jax.data.wording import counted, some
 from fcm_jax.data.workers import in_threads
 from fcm_jax.errors import InputError
@@ -31,7 +32,7 @@ def summarise(folder: str | Path, read: ReadOptions) -> str:
 
     facts = list(scenes.values())
     rows = {
-        "layouts": _tally(f"{scene.layout}, {scene.samples}" for scene in facts),
+        "layouts": _tally(map(_layout, facts)),
         "grids": _tally("{}x{}".format(*scene.grid) for scene in facts),
         "sizes": _tally("{1}x{0}".format(*scene.size) for scene in facts),
         "disparity": _disparity(facts),
@@ -52,9 +53,11 @@ def summarise(folder: str | Path, read: ReadOptions) -> str:
 def _read_scenes(
     listing: Listing, read: ReadOptions, store: cache.Cache, problems: list[str]
 ) -> dict[SceneEntry, Facts]:
+    origins = dict(zip(listing.entries, folder_origins(listing.entries, read, store), strict=True))
+
     def survey(entry: SceneEntry) -> Facts | str:
         try:
-            return decoding.survey(decoding.origin_of(entry, read), store)
+            return decoding.survey(origins[entry], store)
         except (InputError, OSError) as error:
             return str(error)
 
@@ -64,8 +67,9 @@ def _read_scenes(
     if len({facts.grid == (1, 1) for facts in scenes.values()}) > 1:
         problems.append("Photographs and light fields are mixed, so training needs --views 1.")
     try:
-        origins = [decoding.origin_of(entry, read) for entry in scenes]
-        decoding.check_view_axes(origins, list(scenes.values()), read.view_axes)
+        decoding.check_view_axes(
+            [origins[e] for e in scenes], list(scenes.values()), read.view_axes
+        )
     except InputError as error:
         problems.append(str(error))
     return scenes
@@ -115,6 +119,11 @@ def _class_table(listing: Listing, shares: dict[str, float]) -> list[str]:
 
 def _tally(items: Iterable[Hashable]) -> str:
     return some((f"{item} ({n:,})" for item, n in collections.Counter(items).most_common()), 5)
+
+
+def _layout(scene: Facts) -> str:
+    how = f", {decoding.LIKE_THE_REST}" if scene.like_the_rest else ""
+    return f"{scene.layout}, {scene.samples}{how}"
 
 
 def _disparity(scenes: list[Facts]) -> str:

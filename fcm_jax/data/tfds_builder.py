@@ -15,8 +15,9 @@ import tensorflow_datasets as tfds
 from tqdm import tqdm
 
 from fcm_jax.data import archive, built, cache, labelling
-from fcm_jax.data.decoding import Facts
+from fcm_jax.data.decoding import Facts, Origin
 from fcm_jax.data.folders import SceneEntry, list_folder
+from fcm_jax.data.origins import folder_origins
 from fcm_jax.data.workers import in_threads
 from fcm_jax.errors import InputError
 from fcm_jax.lightfield import images, reading
@@ -107,7 +108,10 @@ class LfMaterialBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  #
             listing = list_folder(folder)
             classes_file = listing.classes_file or archive.classes_file_beside(source)
             listing = dataclasses.replace(listing, classes_file=classes_file)
-            self._plan = labelling.plan_labels(listing, cache.Cache())
+            store = cache.Cache()
+            self._plan = labelling.plan_labels(listing, store)
+            origins = folder_origins(listing.entries, ReadOptions(), store)
+            self._origins = dict(zip(listing.entries, origins, strict=True))
             for note in (*listing.notes, *self._plan.notes):
                 log.info(note)
             self._entries = listing.entries[: download_config.max_examples_per_split]
@@ -135,7 +139,9 @@ class LfMaterialBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  #
         return {built.SPLIT: [functools.partial(self._examples, shard) for shard in shards]}
 
     def _examples(self, entries: Sequence[SceneEntry]) -> Iterator[tuple[str, Example]]:
-        encode = functools.partial(_encode, plan=self._plan)
+        def encode(entry: SceneEntry) -> tuple[Example, built.Listed]:
+            return _encode(entry, _read(entry.path, self._origins[entry]), self._plan)
+
         for entry, (example, listed) in zip(entries, in_threads(encode, entries), strict=True):
             self._written.append(listed)
             self._progress.update()
@@ -170,9 +176,10 @@ def _only_build(folder: Path) -> Iterator[None]:
         yield
 
 
-def _encode(entry: SceneEntry, plan: labelling.Labelling) -> tuple[Example, built.Listed]:
+def _encode(
+    entry: SceneEntry, decoded: reading.Reading, plan: labelling.Labelling
+) -> tuple[Example, built.Listed]:
     """A scene's record, and its line in the build's metadata."""
-    decoded = _read(entry.path)
     facts = Facts.of(decoded)
     if recipe := plan.recipes.get(entry):
         labels = recipe.labels(facts)
@@ -190,9 +197,9 @@ def _encode(entry: SceneEntry, plan: labelling.Labelling) -> tuple[Example, buil
     return example, built.list_scene(entry.name, entry.material, facts, digest)
 
 
-def _read(path: Path) -> reading.Reading:
+def _read(path: Path, origin: Origin) -> reading.Reading:
     """Clear sky shows no lenslet pitch, so the dataset's own format is taken on trust."""
     published_size = (built.GRID[0] * built.SIZE[0], built.GRID[1] * built.SIZE[1])
     is_image = path.is_file() and path.suffix.lower() in images.IMAGE_SUFFIXES
     as_published = is_image and images.image_size(path) == published_size
-    return reading.read(path, _AS_PUBLISHED if as_published else ReadOptions())
+    return reading.read(path, _AS_PUBLISHED) if as_published else origin.read()

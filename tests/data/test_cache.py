@@ -66,8 +66,14 @@ def test_a_new_reader_decodes_again(folder, entries, monkeypatch):
 
 
 def test_a_killed_build_is_finished_by_the_next(folder, entries):
-    process = python(OPEN.format(before="", after=""), folder)
-    kill_when(process, lambda: any(entries.glob("[!.]*.views")))
+    stall_mid_write = """
+import os, time
+calls = iter(range(40))
+os.fsync = lambda file: next(calls, None) is None and time.sleep(600)
+"""
+    process = python(OPEN.format(before=stall_mid_write, after=""), folder)
+    kill_when(process, lambda: len(list(entries.iterdir())) > 40)
+    assert any(entries.glob(".partial-*"))
     assert len(list(entries.glob("*.views"))) < 60
     assert_right(folder)
 

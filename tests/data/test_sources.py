@@ -50,6 +50,16 @@ def test_photographs_among_light_fields_need_a_choice(tmp_path):
     np.testing.assert_array_equal(open_scenes(tmp_path, views=1).views(0)[0], light_field(0)[1, 1])
 
 
+def test_a_featureless_file_is_read_like_the_light_fields_of_its_size(tmp_path, caplog):
+    caplog.set_level(logging.INFO)
+    for seed in range(3):
+        save(tmp_path / f"Wood/{seed}.png", built.to_lenslet(light_field(seed, n=7)))
+    save(tmp_path / "Sky/clear.png", np.full((7 * 40, 7 * 56), 200, np.uint8))
+    save(tmp_path / "Sky/photo.png", np.full((7 * 40, 7 * 50), 200, np.uint8))
+    assert [scene.grid for scene in open_scenes(tmp_path, views=1).scenes[:2]] == [(7, 7), (1, 1)]
+    assert "same size: Sky/clear." in caplog.text
+
+
 def test_swapped_view_axes_are_refused_with_a_value_that_mends_them(tmp_path):
     save(tmp_path / "Wood/a.npy", light_field(0, size=(64, 64)).swapaxes(0, 1))
     with pytest.raises(InputError, match=r"a.npy.*--view-axes swap\.$"):

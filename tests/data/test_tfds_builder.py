@@ -144,7 +144,7 @@ def test_a_damaged_build_is_refused(data_dir, unpacked, pattern):
 
 def test_a_featureless_scene_of_the_published_size_is_a_light_field(tmp_path):
     sky = save(tmp_path / "sky.jpg", np.full((2632, 3787), 200, np.uint8))
-    assert tfds_builder._read(sky).light_field.shape == (7, 7, 376, 541, 3)
+    assert tfds_builder._read(sky, origin=None).light_field.shape == (7, 7, 376, 541, 3)
 
 
 @pytest.mark.skipif(not find_spec("apache_beam"), reason="the command needs the extra [tfds]")
@@ -154,7 +154,7 @@ import sys, time
 import tensorflow_datasets as tfds
 from fcm_jax.data import tfds_builder
 read = tfds_builder._read
-tfds_builder._read = lambda path: time.sleep(600) if "Water" in path.parts else read(path)
+tfds_builder._read = lambda p, origin: time.sleep(600) if "Water" in p.parts else read(p, origin)
 config = tfds.download.DownloadConfig(manual_dir=sys.argv[1])
 tfds_builder.LfMaterialBuilder().download_and_prepare(download_config=config)
 """

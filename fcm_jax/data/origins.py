@@ -1,0 +1,73 @@
+"""How each scene of a folder is decoded, given the company it keeps.
+
+A lenslet image of clear sky shows no pitch, and alone it passes for a photograph. Among light
+fields of exactly its size it is one of them.
+"""
+
+import collections
+import contextlib
+import dataclasses
+from collections.abc import Sequence
+
+from fcm_jax.data import cache
+from fcm_jax.data.decoding import LIKE_THE_REST, Origin, survey
+from fcm_jax.data.folders import SceneEntry
+from fcm_jax.errors import InputError
+from fcm_jax.lightfield import images, reading
+from fcm_jax.lightfield.types import ReadOptions
+
+_LEAST_COMPANY = 3
+_SAMPLED = 7
+
+
+def folder_origins(
+    entries: Sequence[SceneEntry], options: ReadOptions, store: cache.Cache
+) -> list[Origin]:
+    """An origin for each entry."""
+    by_size = collections.defaultdict(list)
+    for entry in entries:
+        if options.layout is None and entry.path.suffix.lower() in images.IMAGE_SUFFIXES:
+            with contextlib.suppress(InputError, OSError):  # Decoding it will say why.
+                by_size[images.image_size(entry.path)].append(entry)
+    usual = {}
+    for group in by_size.values():
+        if len(group) >= _LEAST_COMPANY:
+            usual |= dict.fromkeys(group, _usual_options(group, options, store))
+    return [_origin(entry, options, usual.get(entry)) for entry in entries]
+
+
+def _usual_options(
+    group: Sequence[SceneEntry], options: ReadOptions, store: cache.Cache
+) -> ReadOptions | None:
+    """The layout and grid that most of a sample show, if they are light fields."""
+    sample = group[:: -(-len(group) // _SAMPLED)]
+    # Without the correction of the view axes, so that the grid is the stored one.
+    as_stored = dataclasses.replace(options, view_axes=None)
+    votes: collections.Counter[ReadOptions] = collections.Counter()
+    for entry in sample:
+        with contextlib.suppress(InputError):
+            facts = survey(_origin(entry, as_stored, None), store, views=1)
+            if facts.layout != "photo":
+                votes[
+                    ReadOptions(facts.layout, "{}x{}".format(*facts.grid), options.view_axes)
+                ] += 1
+    return next((usual for usual, count in votes.items() if count > len(sample) / 2), None)
+
+
+def _origin(entry: SceneEntry, options: ReadOptions, usual: ReadOptions | None) -> Origin:
+    def key() -> str:
+        files = reading.scene_files(entry.path)
+        # A view's name gives its place in the grid, and a suffix chooses the decoder.
+        names = [file.suffix.lower() if file == entry.path else file.name for file in files]
+        settings = [dataclasses.astuple(given) for given in (options, usual) if given]
+        return cache.digest(reading.READER_VERSION, settings, names, cache.digest_files(files))
+
+    def read() -> reading.Reading:
+        if usual is None:
+            return reading.read(entry.path, options)
+        with contextlib.suppress(InputError):  # A damaged file fails again below.
+            if (decoded := reading.read(entry.path, options)).layout != "photo":
+                return decoded
+        return dataclasses.replace(reading.read(entry.path, usual), notes=(LIKE_THE_REST,))
+
+    return Origin(entry.name, entry.material, str(entry.path), key, read)
