@@ -1,6 +1,7 @@
 """Settings of the whole process, which a command may make and a library may not."""
 
 import ctypes
+import logging
 import os
 import platform
 
@@ -20,6 +21,8 @@ def keep_compiled_programs() -> None:
 
 def tune_for_training() -> None:
     """Call before JAX computes anything."""
+    # Orbax logs tracebacks of the errors that it then raises, and those get a message of their own.
+    logging.getLogger("absl").setLevel(logging.CRITICAL)
     keep_freed_memory()
     keep_compiled_programs()
     from fcm_jax.models.backend import compiler_options

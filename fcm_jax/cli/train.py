@@ -1,7 +1,6 @@
 """`fcm train`."""
 
 import dataclasses
-import logging
 
 import tyro
 
@@ -24,8 +23,6 @@ class Arguments(TrainOptions):
 
 def main(argv: list[str]) -> int:
     arguments = tyro.cli(Arguments, args=argv, prog="fcm train")
-    # Orbax logs tracebacks of the errors that it then raises, and those get a message of their own.
-    logging.getLogger("absl").setLevel(logging.CRITICAL)
     process.tune_for_training()
     _join_hosts(arguments)
     from fcm_jax.training.run import train

@@ -77,9 +77,9 @@ def load_appearance(
     model: ModelConfig, fingerprint: str | None, cache: ArrayCache | None = None
 ) -> Appearance | None:
     """The frozen backbone of a two-stream model, with the very weights that it was trained on."""
-    if model.name != "two-stream":
+    if model.name != "two-stream" or not model.backbone:
         return None
-    backbone = load_trunk(str(model.backbone))
+    backbone = load_trunk(model.backbone)
     if backbone.fingerprint != fingerprint:
         raise InputError(
             f"the model was trained on other weights of {backbone.name} than those found here. "

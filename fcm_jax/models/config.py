@@ -41,8 +41,16 @@ class ModelConfig:
             )
         if self.task == "segment" and self.name not in ("fcm", "two-stream"):
             raise InputError(f"--model {self.name} classifies patches; use --task patch.")
-        if (self.backbone is None) != (self.name == "fcm"):
+        if self.name == "fcm" and self.backbone:
             raise InputError("--backbone goes with --model two-stream, center or angular-filter.")
+        if (
+            self.name != "fcm"
+            and not self.backbone
+            and (self.name != "two-stream" or self.views < 3)
+        ):
+            raise InputError(
+                "--backbone none leaves only the angular stream of --model two-stream."
+            )
 
     @property
     def whole_grid(self) -> bool:

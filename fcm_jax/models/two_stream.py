@@ -23,12 +23,14 @@ class TwoStream(nn.Module):
     @nn.compact
     def __call__(
         self,
-        context: Float[Array, "B D"],
+        context: Float[Array, "B D"] | None = None,
         views: Shaped[Array, "B views H W 3"] | None = None,
         local: Float[Array, "B y x C"] | None = None,
     ) -> Outputs:
         """`context` describes the patch, or in the dense task the scene; `local` each cell."""
-        hidden = nn.Dense(FEATURES, name="context")(_standardise(context))
+        hidden: Any = 0
+        if context is not None:
+            hidden = nn.Dense(FEATURES, name="context")(_standardise(context))
         if local is not None:
             hidden = hidden[:, None, None] + nn.Dense(FEATURES, name="local")(_standardise(local))
         if views is not None:

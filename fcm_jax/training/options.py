@@ -28,7 +28,7 @@ class TrainOptions:
     model: ModelName | None = None
     """Unset: fcm, or that of --init-from."""
     backbone: str | None = None
-    """The pretrained network. Unset: dinov2-small for two-stream, vgg-16 for the baselines."""
+    """The pretrained network, or none. Unset: dinov2-small for two-stream, else vgg-16."""
     task: Task = "patch"
     """Classify patches, or label every pixel."""
     preset: Preset = "default"
@@ -70,3 +70,34 @@ class TrainOptions:
                 raise InputError(f"--{name.replace('_', '-')} is {value}; it must be above zero.")
         if not 0 <= self.seed < 2**31:
             raise InputError(f"--seed is {self.seed}; it must be from 0 to {2**31 - 1}.")
+
+
+@dataclasses.dataclass(frozen=True)
+class AblationOptions:
+    """Compares view counts, depths and models. The same command run again resumes."""
+
+    workdir: Path
+    """Holds a run for each variant and seed, and the results."""
+    data: str | None = None
+    """lf_material, synthetic or a scene folder. Unset: lf_material if built, else synthetic."""
+    seeds: tuple[int, ...] = (0, 1, 2)
+    """Each gives one split, which all variants share."""
+    steps: int = 3000
+    """For every variant. The learning rate is cut after four fifths of them."""
+    batch_size: int = 64
+    patch_size: int = 128
+    """A multiple of 64, for the CNN of six layers."""
+    views: int = 7
+    """Per side, wherever the number of views is not what is compared."""
+    backbone: str = "vgg-16"
+    """Of the two baselines."""
+    frozen_backbone: str = "dinov2-small"
+    """Of the two-stream model."""
+    only: tuple[str, ...] = ()
+    """Run just these variants, such as fcm and two-stream."""
+    read: OmitArgPrefixes[ReadOptions] = dataclasses.field(default_factory=ReadOptions)
+    synthetic: SynthesisConfig = dataclasses.field(default_factory=SynthesisConfig)
+
+    def __post_init__(self) -> None:
+        if not self.seeds or len(set(self.seeds)) < len(self.seeds):
+            raise InputError("--seeds takes one or more different numbers.")

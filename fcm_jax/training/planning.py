@@ -120,6 +120,8 @@ def _model(options: TrainOptions, inherited: ModelConfig | None) -> tuple[ModelC
         "activation": "relu" if options.preset == "paper" else None,
     }
     asked = {name: value for name, value in asked.items() if value is not None}
+    if options.backbone == "none":
+        asked["backbone"] = None
     views = options.views
     if inherited:
         # A two-stream model of photographs has no angular stream yet, whose shape is still free.

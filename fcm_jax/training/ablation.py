@@ -1,0 +1,77 @@
+"""The paper's two ablations and its comparison of models, as ordinary runs with one budget."""
+
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from fcm_jax.data.sources import default_source, open_scenes
+from fcm_jax.errors import InputError
+from fcm_jax.evaluation.options import EvalOptions
+from fcm_jax.evaluation.run import evaluate
+from fcm_jax.lightfield.geometry import most_views
+from fcm_jax.models.config import ModelConfig
+from fcm_jax.reporting.ablation_report import Result, write_ablation
+from fcm_jax.training.options import AblationOptions, TrainOptions
+from fcm_jax.training.run import train
+
+log = logging.getLogger(__name__)
+
+_DECAY_AT = 0.8
+
+
+def ablate(options: AblationOptions) -> Path:
+    """Trains and scores whatever is not done yet, and returns the report's path."""
+    data = default_source() if options.data is None else options.data
+    ModelConfig(layers=6, patch_size=options.patch_size)  # refused now, and not hours later
+    scenes = open_scenes(data, views=1, read=options.read, synthesis=options.synthetic)
+    synthetic = scenes.source.kind == "synthetic"
+    available = 9 if synthetic else min(most_views(scene.grid) for scene in scenes.scenes)
+    variants = dict(_variants(options, available))
+    if unknown := sorted(set(options.only) - variants.keys()):
+        raise InputError(f"--only {unknown[0]}: for this data, choose from {' '.join(variants)}.")
+
+    results = []
+    for seed in options.seeds:
+        for name, settings in variants.items():
+            if options.only and name not in options.only:
+                continue
+            log.info(f"\n== {name}, seed {seed}")
+            run = TrainOptions(
+                options.workdir / name / f"seed-{seed}",
+                data,
+                patch_size=options.patch_size,
+                batch_size=options.batch_size,
+                steps=options.steps,
+                decay_every=max(1, round(_DECAY_AT * options.steps)),
+                seed=seed,
+                read=options.read,
+                synthetic=options.synthetic,
+                **settings,
+            )
+            if train(run).stopped_by:
+                raise KeyboardInterrupt
+            metrics = evaluate(EvalOptions(run.workdir)).metrics
+            results.append(Result(name, settings["views"], settings.get("layers"), seed, metrics))
+    budget = f"{options.steps} steps of {options.batch_size} patches of {options.patch_size} px"
+    return write_ablation(
+        options.workdir, results, budget, paper_dataset=scenes.source.is_paper_dataset
+    )
+
+
+def _variants(options: AblationOptions, available: int) -> Iterator[tuple[str, dict[str, Any]]]:
+    usual = min(options.views, available)
+    for views in sorted({usual, *range(3, min(available, 9) + 1, 2)}):
+        yield "fcm" if views == usual else f"fcm-{views}-views", {"views": views, "layers": 4}
+    for layers in (2, 6):
+        yield f"fcm-{layers}-layers", {"views": usual, "layers": layers}
+    yield "center", {"model": "center", "views": 1, "backbone": options.backbone}
+    two_stream = {"model": "two-stream", "backbone": options.frozen_backbone}
+    yield "appearance-stream", two_stream | {"views": 1}
+    if usual > 1:
+        yield (
+            "angular-filter",
+            {"model": "angular-filter", "views": usual, "backbone": options.backbone},
+        )
+        yield "angular-stream", two_stream | {"views": usual, "backbone": "none"}
+        yield "two-stream", two_stream | {"views": usual}
