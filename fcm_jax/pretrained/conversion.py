@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from fcm_jax.models.backbones.dinov2 import DinoV2
+from fcm_jax.models.backbones.interface import BackboneModule
 from fcm_jax.models.backbones.resnet import ResNet
 from fcm_jax.models.backbones.vgg import Vgg16
 
@@ -15,7 +16,24 @@ Read: TypeAlias = Callable[[str], np.ndarray]
 """Gives the tensor of a name, and raises KeyError if there is none."""
 
 
-def dinov2_params(module: DinoV2, read: Read) -> Params:
+def convert(module: BackboneModule, read: Read) -> Params:
+    """The parameters of a backbone from the model hub."""
+    match module:
+        case DinoV2():
+            return _dinov2(module, read)
+        case ResNet():
+            return _resnet(module, read)
+        case Vgg16():
+            return _vgg(module, read)
+    raise TypeError(f"no conversion is known for {type(module).__name__}")
+
+
+def standard_names(stored: Iterable[str]) -> dict[str, str]:
+    """Maps the names read here to those in a file, which transformers spells its own way."""
+    return {_standard_name(name): name for name in stored}
+
+
+def _dinov2(module: DinoV2, read: Read) -> Params:
     """From the names of transformers' `Dinov2Model`."""
     positions = read("embeddings.position_embeddings")[0]
     side = round((len(positions) - 1) ** 0.5)
@@ -30,7 +48,7 @@ def dinov2_params(module: DinoV2, read: Read) -> Params:
     }
 
 
-def resnet_params(module: ResNet, read: Read) -> Params:
+def _resnet(module: ResNet, read: Read) -> Params:
     """From the names of timm and torchvision; see `standard_names` for those of transformers."""
     params = {"stem": _conv_norm(read, "conv1", "bn1")}
     for stage, depth in enumerate(module.depths, 1):
@@ -46,7 +64,7 @@ def resnet_params(module: ResNet, read: Read) -> Params:
     return params
 
 
-def vgg_params(module: Vgg16, read: Read) -> Params:
+def _vgg(module: Vgg16, read: Read) -> Params:
     """From timm's names, which number ReLUs and poolings along with the convolutions."""
     stages = [(0, 2), (5, 7), (10, 12, 14), (17, 19, 21), (24, 26, 28)]
     params = {
@@ -62,11 +80,6 @@ def vgg_params(module: Vgg16, read: Read) -> Params:
     if module.layer == "fc7":
         params["fc7"] = _dense(read, "pre_logits.fc2")
     return params
-
-
-def standard_names(stored: Iterable[str]) -> dict[str, str]:
-    """Maps the names read above to those in a file, which transformers spells its own way."""
-    return {_standard_name(name): name for name in stored}
 
 
 def _standard_name(name: str) -> str:

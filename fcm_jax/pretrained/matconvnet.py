@@ -13,10 +13,12 @@ from fcm_jax.pretrained.conversion import Params
 
 
 def read_matconvnet(module: Chatfield, path: Path) -> tuple[Chatfield, Params]:
-    """The weights, and the module with the strides, padding and norms that the file states."""
+    """The weights, and the module with the padding and norms that the file states."""
     network = scipy.io.loadmat(path, simplify_cells=True)
     groups = _group_by_convolution(network["layers"])
     count = len(module.stages)
+    if (width := np.size(groups[count + 1]["conv"]["weights"][1])) != module.widths[1]:
+        raise ValueError(f"its fc7 has {width} units, not {module.widths[1]}")
     names = [f"conv{number + 1}" for number in range(count)]
     names += {"pool5": [], "fc6": ["fc6"], "fc7": ["fc6", "fc7"]}[module.layer]
 
@@ -50,6 +52,8 @@ def _as_stated(stage: Stage, group: dict[str, Any]) -> Stage:
             raise ValueError("it pools by another method than the maximum")
         pool = _window(group["pool"]["pool"], group["pool"])
     conv = _window(stage.conv.size, group["conv"])
+    if conv.step != stage.conv.step:  # CNN-M and CNN-S have weights of the same shapes.
+        raise ValueError(f"a convolution has stride {conv.step}, not {stage.conv.step}")
     return dataclasses.replace(stage, conv=conv, norm=norm, pool=pool)
 
 

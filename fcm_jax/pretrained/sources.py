@@ -4,6 +4,7 @@ import logging
 from pathlib import Path
 
 import huggingface_hub
+from huggingface_hub.constants import HF_HUB_ETAG_TIMEOUT
 
 from fcm_jax import storage
 from fcm_jax.errors import InputError
@@ -45,7 +46,7 @@ def find_weights(name: str, given: Path | None = None) -> Path:
 def _download(repository: str) -> Path:
     # One request with no retries first, so that a machine with no network hears at once.
     address = huggingface_hub.hf_hub_url(repository, HUB_FILE)
-    size = huggingface_hub.get_hf_file_metadata(address, timeout=10).size or 0
+    size = huggingface_hub.get_hf_file_metadata(address, timeout=HF_HUB_ETAG_TIMEOUT).size or 0
     logger.info("Downloading %s (%d MB), once.", repository, size // 10**6)
     return Path(huggingface_hub.hf_hub_download(repository, HUB_FILE))
 

@@ -1,6 +1,7 @@
 """A backbone with its published weights. There is no way to get one with random weights."""
 
 import dataclasses
+import re
 import zlib
 from pathlib import Path
 
@@ -13,9 +14,7 @@ from scipy.io.matlab import MatReadError
 
 from fcm_jax.errors import InputError
 from fcm_jax.models.backbones import INPUT_SIZE, BackboneModule, Layer, build_backbone
-from fcm_jax.models.backbones.dinov2 import DinoV2
-from fcm_jax.models.backbones.resnet import ResNet
-from fcm_jax.models.backbones.vgg import Chatfield, Vgg16
+from fcm_jax.models.backbones.vgg import Chatfield
 from fcm_jax.pretrained import conversion
 from fcm_jax.pretrained.cache import file_digest
 from fcm_jax.pretrained.conversion import Params
@@ -25,6 +24,7 @@ from fcm_jax.pretrained.sources import find_weights
 # What a file of another kind, or of another network, raises as it is read.
 _WRONG_FILE = (LookupError, TypeError, ValueError, NotImplementedError)
 _DAMAGED_FILE = (OSError, zlib.error, MatReadError, safetensors.SafetensorError)
+_UNUSED = re.compile(r"^(classifier|fc|head|pre_logits)\.|(mask_token|num_batches_tracked)$")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -60,18 +60,17 @@ def load_backbone(name: str, weights: Path | None = None, layer: Layer | None = 
 def _read_safetensors(module: BackboneModule, path: Path) -> Params:
     with safetensors.safe_open(path, framework="numpy") as file:
         names = conversion.standard_names(file.keys())
+        unread = set(names)
 
         def read(name: str) -> np.ndarray:
+            unread.discard(name)
             return np.asarray(file.get_tensor(names[name]), np.float32)
 
-        match module:
-            case DinoV2():
-                return conversion.dinov2_params(module, read)
-            case ResNet():
-                return conversion.resnet_params(module, read)
-            case Vgg16():
-                return conversion.vgg_params(module, read)
-    raise TypeError(f"no conversion is known for {type(module).__name__}")
+        params = conversion.convert(module, read)
+    # A deeper network has all the tensors of a shallower one, and would run without complaint.
+    if extra := sorted(name for name in unread if not _UNUSED.search(name)):
+        raise ValueError(f"it has more layers, such as {extra[0]}")
+    return params
 
 
 def _check(module: BackboneModule, params: Params) -> None:

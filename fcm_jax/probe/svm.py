@@ -24,6 +24,8 @@ COSTS = (1.0, 0.3, 3.0, 0.1, 10.0)
 FOLDS = 4
 
 _NEVER_HELD_OUT = -1
+# Past this many pictures, one fold is enough to choose C by.
+_PLENTY = 4000
 # Scores run from -1 to 1, and a picture that clears both margins should be all but certain.
 _USUAL_SHARPNESS = 4.0
 
@@ -81,10 +83,11 @@ def fit(examples: Examples, costs: Sequence[float] = COSTS) -> Fit:
     classes = set(examples.labels)
     folds = [
         fold
-        for fold in set(examples.folds) - {_NEVER_HELD_OUT}
+        for fold in sorted(set(examples.folds) - {_NEVER_HELD_OUT})
         if set(examples.labels[examples.folds != fold]) == classes
         and len(set(examples.labels[examples.opposes & (examples.folds != fold)])) > 1
     ]
+    folds = folds[:1] if len(examples.labels) > _PLENTY else folds
     held_out = np.isin(examples.folds, folds)
     labels = examples.labels[held_out]
     if len(set(labels)) < 2:

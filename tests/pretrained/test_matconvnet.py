@@ -107,3 +107,7 @@ def test_the_files_own_geometry_holds_and_another_networks_file_is_refused(tmp_p
     assert (first.conv.padding, first.norm) == (((1, 2), (3, 4)), (3, 1, 0.5, 0.25))
     with pytest.raises(InputError, match=r"net\.mat does not hold the weights of cnn-m"):
         load_backbone("cnn-m", tmp_path / "net.mat")
+    save(tmp_path / "net.mat", make_layers(TABLE["cnn-m"]), np.zeros((1, 1, 3)))
+    for name, cause in {"cnn-s": "stride 2, not 1", "cnn-m-128": "16 units, not 128"}.items():
+        with pytest.raises(InputError, match=cause):
+            load_backbone(name, tmp_path / "net.mat")

@@ -134,6 +134,10 @@ def test_wrong_and_damaged_weights_are_refused(tmp_path):
         load_backbone("resnet-50", path)
     with pytest.raises(InputError, match="has shape"):
         load_backbone("dinov2-base", published("dinov2-small"))
+    deeper = safetensors.numpy.load_file(path) | {"layer1.2.conv1.weight": np.zeros(1)}
+    safetensors.numpy.save_file(deeper, tmp_path / HUB_FILE)
+    with pytest.raises(InputError, match="more layers"):
+        load_backbone("resnet-18", tmp_path)
     (tmp_path / HUB_FILE).write_bytes(path.read_bytes()[:100_000])
     for name in ("resnet-18", "cnn-f"):
         with pytest.raises(InputError, match=f"does not hold the weights of {name}"):
