@@ -29,7 +29,7 @@ def folder_origins(
         if options.layout is None and entry.path.suffix.lower() in images.IMAGE_SUFFIXES:
             with contextlib.suppress(InputError, OSError):  # Decoding it will say why.
                 by_size[images.image_size(entry.path)].append(entry)
-    usual = {}
+    usual: dict[SceneEntry, ReadOptions | None] = {}
     for group in by_size.values():
         if len(group) >= _LEAST_COMPANY:
             usual |= dict.fromkeys(group, _usual_options(group, options, store))
