@@ -111,7 +111,7 @@ def _fold(profiles: Float[np.ndarray, "3 W"], pitch: int) -> Break:
         pitch,
         jump=max(step, 0.0),
         turn=max(-step, kink, 0.0),
-        rim=_rim(brightness.mean(axis=0)),
+        rim=_rim(brightness),
         hint=float(hint) if hint > 0.01 and pitch >= 5 else 0.0,
         roughness=float(kinks.mean() / steps.mean()),
     )
@@ -134,12 +134,16 @@ def _edge_excess(
     return float(excess) if widespread and significant else 0.0
 
 
-def _rim(brightness: Float[np.ndarray, " pitch"]) -> float:
+def _rim(cells: Float[np.ndarray, "cells pitch"]) -> float:
     """How much darker a cell is at both edges, if it is bright in the middle alone."""
+    brightness = cells.mean(axis=0)
     loss = 1 - (brightness[[0, -1]].max() + 1) / (brightness.max() + 1)
     if loss < 0.03:
         return 0.0
     bright = np.flatnonzero(brightness > (brightness.max() + brightness.min()) / 2)
     off_centre = abs(bright.mean() - (len(brightness) - 1) / 2)
     in_one_piece = bright[-1] - bright[0] < len(bright)
-    return float(loss) if in_one_piece and off_centre <= len(brightness) / 10 else 0.0
+    lit = cells[cells.max(axis=1) > 0.2 * cells.max()]
+    everywhere = np.mean(lit[:, brightness.argmax()] > lit[:, [0, -1]].max(axis=1)) > 0.85
+    is_rim = in_one_piece and everywhere and off_centre <= len(brightness) / 10
+    return float(loss) if is_rim else 0.0

@@ -167,7 +167,7 @@ def _bare_png(image: ImageFile.ImageFile, path: Path) -> np.ndarray:
     start = end = 8
     kind = b""
     while kind != b"IEND":
-        length, kind = struct.unpack_from(">I4s", data, start)
+        length, kind = struct.unpack_from(">I4s", data.data, start)
         chunk = data[start : start + length + 12]
         if len(chunk) < length + 12:
             raise EOFError("it ends early")

@@ -66,7 +66,7 @@ def _holds_views(grey: np.ndarray, down: Break, across: Break, lossy: bool) -> b
         agrees = other.is_broken or (is_square and not other.is_continuous)
         if agrees and one.found.is_clear and one.moves:
             return True
-    if lossy and down.pitch != across.pitch:
+    if lossy and down.pitch != across.pitch and down.pitch * across.pitch % JPEG_BLOCK == 0:
         return False
     return all(axis.stands_still(lossy) for axis in axes)
 
@@ -84,6 +84,11 @@ def _shows_scene(cells: UInt8[np.ndarray, "y u x v"]) -> bool:
     return bool(max(np.diff(view, axis=0).var(), np.diff(view, axis=1).var()) < 1.6 * view.var())
 
 
+def _leaves_cell(sweep: Sweep, slack: float) -> bool:
+    """Whether a shift is clearly backward, sideways, or forward by over a cell."""
+    return sweep.outside > 0.3 or abs(sweep.along - 0.5) > 0.5 + slack + 4 * sweep.error
+
+
 class _Axis:
     """The evidence along one axis, from the well-lit views of the cells' middle rows."""
 
@@ -95,7 +100,8 @@ class _Axis:
         self.found = found
         self.views = views[..., lit[0] : lit[-1] + 1] if len(lit) > 1 else views
         # Blocks and sharpening push a photograph a little past standing still or one cell.
-        self.slack = 0.05 if found.pitch % JPEG_BLOCK else 0.2
+        is_suspect = found.pitch % JPEG_BLOCK == 0 or 0 < found.roughness < 0.7
+        self.slack = 0.25 if is_suspect else 0.05
         self.span = self.views.shape[-1] - 1
         self.sweep = self._sweep(self.span)
         # The shift against a photograph's: 1 there, and 0 where the views are the same.
@@ -112,10 +118,7 @@ class _Axis:
         """The views show parallax that no resampling of a photograph gives."""
         # A first-order fit loses a shift of several pixels, so nearer views are tried too.
         nearer = (self._sweep(steps) for steps in (3, 1) if steps < self.span)
-        return any(
-            sweep.outside > 0.3 or abs(sweep.along - 0.5) > 0.5 + self.slack + 4 * sweep.error
-            for sweep in itertools.chain([self.sweep], nearer)
-        )
+        return _leaves_cell(self.sweep, self.slack) or any(_leaves_cell(s, 0.25) for s in nearer)
 
     @property
     def is_continuous(self) -> bool:
@@ -146,8 +149,10 @@ class _Axis:
         if np.array_equal(self.views[..., 0], self.views[..., -1]):
             return False
         textured = self.sweep.contrast > 1.5
-        if lossy and textured and -0.1 < self.pace < 0.5 and found.hint + found.jump > 1.6:
-            return False  # repeated pixels, a little blurred by compression
+        # Compression blurs repeated pixels a little, and faint ones more.
+        repeats = textured and -0.1 < self.pace < 0.3 + 0.4 / self.sweep.contrast
+        if lossy and repeats and found.hint + found.jump > 1.6:
+            return False
         if found.pitch <= 4:
             return (
                 not lossy and textured and departs and found.jump > 0.15 and found.roughness > 1.6

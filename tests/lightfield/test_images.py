@@ -74,6 +74,7 @@ def test_exif_orientation_is_applied(tmp_path, orientation, suffix):
         np.testing.assert_array_equal(read_picture(path), ImageOps.exif_transpose(Image.open(file)))
 
 
+@pytest.mark.filterwarnings("ignore:Corrupt EXIF")  # pytest undoes the reader's own filter
 @pytest.mark.parametrize("kept", [0, 0.01, 0.5, 0.9])
 @pytest.mark.parametrize(
     "name", ["a.png", "a.jpg", "a.tif", "a.webp", "deep.png", "deep.tif", "deep.ppm"]

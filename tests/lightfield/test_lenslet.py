@@ -94,6 +94,12 @@ def test_flat_and_noisy_pictures_of_any_size_are_photographs(tmp_path, size):
         assert grid_of(save(tmp_path / "a.png", picture)) == (1, 1)
 
 
+@pytest.mark.parametrize("suffix", ["png", "jpg"])
+def test_a_real_capture_with_little_parallax(real_data, tmp_path, suffix):
+    field = read_light_field(real_data / "layouts" / "hedge_5x5")
+    assert grid_of(save(tmp_path / f"a.{suffix}", as_lenslet(field))) == (5, 5)
+
+
 @pytest.mark.parametrize("material", ["Leather", "Paper", "Water"])
 def test_real_scenes_survive_heavier_compression(real_data, tmp_path, material):
     field = read_light_field(real_data / "lytro_scenes" / "image" / material / "001.jpg")
