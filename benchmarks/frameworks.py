@@ -72,7 +72,7 @@ def plain_jax(_scratch: Path) -> Work:
     from fcm_jax.models.building import build_model
     from fcm_jax.models.config import ModelConfig
 
-    convolution.halving_convolution = convolution.plain
+    convolution._is_tuned = lambda images: False
     model, adam, (views, labels) = build_model(ModelConfig(), 12), optax.adam(1e-3), _batch()
     params = jax.jit(model.init)(jax.random.key(0), views[:1])
 

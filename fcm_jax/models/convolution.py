@@ -6,38 +6,55 @@ The forms compute the same sums in another order. docs/speed.md says what each o
 import einops
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, UInt8
 
-_FOLD = 4  # pixels along x that the first layer takes as one
+GREY = 128
+_SPREAD = 64
 
 
-def halving_convolution(
+def first_layer(
+    pixels: UInt8[Array, "B H W 3"], kernel: Float[Array, "5 5 3 F"]
+) -> Float[Array, "B H/2 W/2 F"]:
+    """Centres and scales the pixels, and convolves them in the form that suits the backend."""
+    if _is_tuned(pixels) and pixels.shape[2] % 4 == 0:
+        return folded(pixels, kernel)
+    return plain(scaled(pixels, kernel.dtype), kernel)
+
+
+def later_layer(
     images: Float[Array, "B H W C"], kernel: Float[Array, "5 5 C F"]
 ) -> Float[Array, "B H/2 W/2 F"]:
-    """Stride 2 and SAME padding, in the form that suits the backend."""
-    _, height, width, channels = images.shape
-    if jax.default_backend() != "cpu" or height % 2 or width % _FOLD:
-        return plain(images, kernel)
-    return folded(images, kernel) if channels % 8 else with_fast_input_gradient(images, kernel)
+    """Convolves in the form that suits the backend."""
+    return (with_fast_input_gradient if _is_tuned(images) else plain)(images, kernel)
+
+
+def scaled(pixels: UInt8[Array, "..."], dtype: jnp.dtype) -> Float[Array, "..."]:
+    """The paper does not state its input scaling. Uncentred input often fails to train."""
+    return (pixels.astype(dtype) - GREY) / _SPREAD
 
 
 def plain(
     images: Float[Array, "B H W C"], kernel: Float[Array, "5 5 C F"]
 ) -> Float[Array, "B H/2 W/2 F"]:
-    """The definition."""
+    """The definition: stride 2 and SAME padding."""
     return _convolve(images, kernel, 2, "SAME")
 
 
 def folded(
-    images: Float[Array, "B H W C"], kernel: Float[Array, "5 5 C F"]
+    pixels: UInt8[Array, "B H W 3"], kernel: Float[Array, "5 5 3 F"]
 ) -> Float[Array, "B H/2 W/2 F"]:
-    """Takes blocks of 2x4 pixels as channels, since three channels do not fill a CPU vector."""
-    padded = jnp.pad(images, ((0, 0), (1, 3), (1, 3), (0, 0)))
-    blocks = einops.rearrange(padded, "b (h i) (w j) c -> b h w (i j c)", i=2, j=_FOLD)
+    """Takes blocks of 2x4 pixels as 24 channels, since three do not fill a CPU's vectors."""
+    rows = einops.rearrange(pixels, "b h w c -> b h (w c)")
+    rows = jnp.pad(rows, ((0, 0), (1, 3), (3, 9)), constant_values=GREY)
+    # Moved as 32-bit words, which XLA cannot fuse with the steps around them into a scalar loop.
+    words = jax.lax.bitcast_convert_type(rows.reshape(*rows.shape[:2], -1, 4), jnp.uint32)
+    words = einops.rearrange(words, "b (h i) (w j) -> b h w (i j)", i=2, j=3)
+    blocks = jax.lax.bitcast_convert_type(words, jnp.uint8).reshape(*words.shape[:3], 24)
     # A block yields two outputs; the second one's window starts two pixels further on.
     windows = [jnp.pad(kernel, ((0, 1), (start, 3 - start), (0, 0), (0, 0))) for start in (0, 2)]
-    wide = einops.rearrange(windows, "o (y i) (x j) c f -> y x (i j c) (o f)", i=2, j=_FOLD)
-    return einops.rearrange(_convolve(blocks, wide, 1, "VALID"), "b h w (o f) -> b h (w o) f", o=2)
+    wide = einops.rearrange(windows, "o (y i) (x j) c f -> y x (i j c) (o f)", i=2, j=4)
+    pairs = _convolve(scaled(blocks, kernel.dtype), wide, 1, "VALID")
+    return einops.rearrange(pairs, "b h w (o f) -> b h (w o) f", o=2)
 
 
 def with_fast_input_gradient(
@@ -66,6 +83,10 @@ def _backward(kernel: Array, cotangent: Array) -> tuple[Array, Array, None]:
 
 
 _add_input_gradient.defvjp(_forward, _backward)
+
+
+def _is_tuned(images: Array) -> bool:
+    return jax.default_backend() == "cpu" and images.shape[1] % 2 == images.shape[2] % 2 == 0
 
 
 def _convolve(images: Array, kernel: Array, stride: int, padding: str) -> Array:

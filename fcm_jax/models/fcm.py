@@ -6,7 +6,7 @@ import chex
 import einops
 import flax.linen as nn
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Shaped
+from jaxtyping import Array, Float, Shaped, UInt8
 
 from fcm_jax.lightfield.geometry import slice_indices
 from fcm_jax.models.config import ModelConfig
@@ -36,7 +36,7 @@ def _shared(module: type[nn.Module]) -> Any:
 
 
 class FCM(nn.Module):
-    """Views on the scale 0 to 255 in, logits and the light-field feature out."""
+    """Views in, logits and the light-field feature out."""
 
     config: ModelConfig
     outputs: int
@@ -46,7 +46,7 @@ class FCM(nn.Module):
 
     def setup(self) -> None:
         xavier = nn.initializers.xavier_uniform()
-        self.cnn = _shared(ShallowCNN)(self.config.layers, self.kernel_init)
+        self.cnn = _shared(ShallowCNN)(self.config.layers, self.kernel_init, self.dtype)
         self.gates = nn.Dense(
             2 * GATES, dtype=self.dtype, kernel_init=gate_kernel, bias_init=gate_bias
         )
@@ -54,19 +54,19 @@ class FCM(nn.Module):
         self.reduce = nn.Dense(FEATURES, kernel_init=xavier)
         self.classify = nn.Dense(self.outputs, kernel_init=xavier)
 
-    def __call__(self, views: Shaped[Array, "B views H W 3"]) -> Outputs:
+    def __call__(self, views: UInt8[Array, "B views H W 3"]) -> Outputs:
         features = self.features(views)
         return Outputs(self.classify(features), features)
 
-    def features(self, views: Shaped[Array, "B views H W 3"]) -> Float[Array, "B ... 256"]:
+    def features(self, views: UInt8[Array, "B views H W 3"]) -> Float[Array, "B ... 256"]:
         chex.assert_shape(views, (None, self.config.view_count, None, None, 3))
+        chex.assert_type(views, jnp.uint8)
         # The slices cross at the centre, so encoding comes first and takes each view once.
         return self.merge(self.connect(factorize(self.encode(views))))
 
-    def encode(self, views: Shaped[Array, "B views H W 3"]) -> Float[Array, "views B ... gates"]:
+    def encode(self, views: UInt8[Array, "B views H W 3"]) -> Float[Array, "views B ... gates"]:
         """Equation 5, and the LSTM's input matrix."""
-        pixels = (views.swapaxes(0, 1).astype(self.dtype) - 128) / 64
-        return self.project(self.cnn(pixels)).astype(jnp.float32)
+        return self.project(self.cnn(views.swapaxes(0, 1))).astype(jnp.float32)
 
     def project(self, maps: Float[Array, "views B h w C"]) -> Float[Array, "views B ... gates"]:
         return self.gates(einops.rearrange(maps, "v b h w c -> v b (h w c)"))

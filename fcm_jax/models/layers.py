@@ -4,7 +4,7 @@ from typing import Any
 
 import flax.linen as nn
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, UInt8
 
 from fcm_jax.models import convolution
 from fcm_jax.models.config import Activation
@@ -35,15 +35,16 @@ class ShallowCNN(nn.Module):
 
     layers: int
     kernel_init: nn.initializers.Initializer
+    dtype: Any
 
     @nn.compact
-    def __call__(self, x: Float[Array, "B H W 3"]) -> Float[Array, "B h w C"]:
+    def __call__(self, x: UInt8[Array, "B H W 3"]) -> Float[Array, "B h w C"]:
         for layer in range(self.layers):
             width = FIRST_WIDTH * 2**layer
             kernel = self.param(f"kernel_{layer}", self.kernel_init, (5, 5, x.shape[-1], width))
             bias = self.param(f"bias_{layer}", nn.initializers.zeros, (width,))
-            x = convolution.halving_convolution(x, kernel.astype(x.dtype))
-            x = nn.relu(x + bias.astype(x.dtype))
+            convolve = convolution.later_layer if layer else convolution.first_layer
+            x = nn.relu(convolve(x, kernel.astype(self.dtype)) + bias.astype(self.dtype))
         return x
 
 

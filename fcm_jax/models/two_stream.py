@@ -4,9 +4,10 @@ from typing import Any
 
 import flax.linen as nn
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Shaped
+from jaxtyping import Array, Float, UInt8
 
 from fcm_jax.models.config import ModelConfig
+from fcm_jax.models.convolution import GREY
 from fcm_jax.models.dense import DenseFCM
 from fcm_jax.models.fcm import FCM, FEATURES, Outputs
 
@@ -24,7 +25,7 @@ class TwoStream(nn.Module):
     def __call__(
         self,
         context: Float[Array, "B D"] | None = None,
-        views: Shaped[Array, "B views H W 3"] | None = None,
+        views: UInt8[Array, "B views H W 3"] | None = None,
         local: Float[Array, "B y x C"] | None = None,
     ) -> Outputs:
         """`context` describes the patch, or in the dense task the scene; `local` each cell."""
@@ -42,12 +43,12 @@ class TwoStream(nn.Module):
         features = nn.gelu(hidden)
         return Outputs(nn.Dense(self.outputs, name="classify")(features), features)
 
-    def _angular(self, views: Shaped[Array, "B views H W 3"]) -> Float[Array, "B ... 256"]:
-        pixels = views.astype(self.dtype)
+    def _angular(self, views: UInt8[Array, "B views H W 3"]) -> Float[Array, "B ... 256"]:
+        pixels = views.astype(jnp.int16)
         differences = pixels - pixels[:, self.config.view_count // 2, None]
         stream = DenseFCM if self.config.task == "segment" else FCM
         network = stream(self.config, self.outputs, dtype=self.dtype, name="angular")
-        return network.features(128 + _GAIN * differences)
+        return network.features(jnp.clip(GREY + _GAIN * differences, 0, 255).astype(jnp.uint8))
 
 
 def _standardise(features: Float[Array, "... C"]) -> Float[Array, "... C"]:

@@ -126,20 +126,26 @@ def test_logits_and_gradients_match_keras(config):
         assert_close(found, (old - new) / 1024)
 
 
-@pytest.mark.parametrize("form", [convolution.folded, convolution.with_fast_input_gradient])
-@pytest.mark.parametrize("shape", [(2, 8, 12, 3), (1, 2, 4, 8), (3, 10, 16, 5)])
-def test_tuned_convolutions_equal_the_plain_one(form, shape):
+@pytest.mark.parametrize("size", [(2, 8, 12), (1, 2, 4), (3, 10, 16)])
+def test_tuned_convolutions_equal_the_plain_one(size):
     rng = np.random.default_rng(0)
-    images, kernel = rng.normal(size=shape), rng.normal(size=(5, 5, shape[-1], 4))
-    cotangent = rng.normal(size=(shape[0], shape[1] // 2, shape[2] // 2, 4)).astype("f4")
+    pixels, kernel = (
+        rng.integers(0, 256, (*size, 3), "u1"),
+        rng.normal(size=(5, 5, 3, 4)).astype("f4"),
+    )
+    images = convolution.scaled(pixels, np.float32)
+    cotangent = rng.normal(size=(size[0], size[1] // 2, size[2] // 2, 4)).astype("f4")
 
-    def everything(convolve):
-        outputs, backward = jax.vjp(convolve, images.astype("f4"), kernel.astype("f4"))
+    def everything(convolve, *arguments):
+        outputs, backward = jax.vjp(jax.jit(convolve), *arguments)
         return outputs, *backward(cotangent)
 
-    tuned, plain = (jax.jit(everything, static_argnums=0)(f) for f in (form, convolution.plain))
-    for found, expected in zip(tuned, plain, strict=True):
-        assert_close(found, expected, 1e-5)
+    plain = everything(convolution.plain, images, kernel)
+    jax.tree.map(
+        assert_close, everything(convolution.with_fast_input_gradient, images, kernel), plain
+    )
+    folded = everything(lambda kernel: convolution.folded(pixels, kernel), kernel)
+    jax.tree.map(assert_close, folded, plain[::2])
 
 
 def test_the_tuned_model_equals_the_plain_one(monkeypatch):
@@ -147,7 +153,7 @@ def test_the_tuned_model_equals_the_plain_one(monkeypatch):
     model, views, labels = build_model(config, 4), random_views(config), np.array([0, 2])
     params = random_params(model, views)
     tuned = logits_and_gradients(model, params, views, labels)
-    monkeypatch.setattr(convolution, "halving_convolution", convolution.plain)
+    monkeypatch.setattr(convolution, "_is_tuned", lambda images: False)
     jax.tree.map(assert_close, tuned, logits_and_gradients(model, params, views, labels))
 
 
