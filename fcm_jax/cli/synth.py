@@ -10,7 +10,7 @@ from fcm_jax.synthesis.config import SynthesisConfig
 
 @dataclasses.dataclass(frozen=True)
 class Arguments:
-    """Renders labelled synthetic light fields as image/<Class>/001.png and label/<Class>/001.png."""
+    """Renders synthetic light fields and masks: image/<Class>/001.png, label/<Class>/001.png."""
 
     out: Path
     """A new or empty folder."""

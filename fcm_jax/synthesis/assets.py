@@ -152,7 +152,7 @@ def _decode(path: Path, _modified: int, widest: int) -> Float[np.ndarray, "H W 3
         picture = None
     if picture is None or min(picture.shape[:2]) < 2:
         raise InputError(f"{path} cannot be read: save maps as PNG or JPEG, and panoramas as .hdr")
-    white = np.iinfo(picture.dtype).max if picture.dtype.kind in "iu" else 1
+    white = np.iinfo(picture.dtype.name).max if picture.dtype.kind in "iu" else 1
     if (shrink := widest / max(picture.shape)) < 1:
         picture = cv2.resize(picture, None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA)
     return np.maximum(picture[..., ::-1].astype(np.float32) / white, 0)

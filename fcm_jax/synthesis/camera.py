@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, UInt8, UInt32
 
 from fcm_jax.synthesis.fields import GAMMA
@@ -25,7 +26,7 @@ MOST_DISPARITY = 0.75
 _RAY_STEP = 0.7
 """How far a ray moves across the picture between two tests against the relief, in pixels."""
 _CONTRAST = 0.5
-_VIGNETTING = 0.006
+_VIGNETTING = 0.015
 """Light lost per squared step from the central view."""
 
 
@@ -41,8 +42,8 @@ class Sensor(NamedTuple):
 
 def photograph(
     radiance: Float[Array, "3 H W"],
-    disparity: Float[Array, "H W"],
-    position: Float[Array, "2"],
+    disparity: Float[np.ndarray, "H W"],
+    position: Float[np.ndarray, "2"],
     sensor: Sensor,
 ) -> UInt8[Array, "h w 3"]:
     """The view at (row, column) from the centre, without the margin."""

@@ -15,6 +15,7 @@ from tqdm import tqdm
 from fcm_jax.errors import InputError
 from fcm_jax.lightfield.geometry import view_positions
 from fcm_jax.lightfield.palette import palette
+from fcm_jax.lightfield.reading import read_light_field
 from fcm_jax.synthesis.config import MOST_VIEWS, RENDERER_VERSION, SynthesisConfig
 from fcm_jax.synthesis.scenes import RenderedScene, class_names, render_scenes
 
@@ -24,7 +25,7 @@ _RECORD = "synthetic.json"
 
 
 def write_scenes(config: SynthesisConfig, views: int, folder: Path) -> int:
-    """Fills a new or empty folder with lenslet pictures and masks. Returns how many scenes."""
+    """Fills a new or empty folder with light fields and their masks. Returns how many scenes."""
     if views % 2 == 0 or not 1 <= views <= MOST_VIEWS:
         raise InputError(f"--views is {views}: give an odd number from 1 to {MOST_VIEWS}")
     classes = class_names(config)
@@ -39,14 +40,31 @@ def write_scenes(config: SynthesisConfig, views: int, folder: Path) -> int:
 
 
 def _write_scene(scene: RenderedScene, views: int, classes: tuple[str, ...], folder: Path) -> None:
-    lenslet = einops.rearrange(scene.views, "(u v) y x rgb -> (y u) (x v) rgb", u=views)
     mask = Image.fromarray(scene.labels)
     mask.putpalette(palette(classes).tobytes())
-    for kind, picture in (("image", Image.fromarray(lenslet)), ("label", mask)):
-        path = folder / kind / f"{scene.name}.png"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        # Sensor noise hardly compresses, and trying harder takes longer than rendering.
-        picture.save(path, compress_level=1)
+    _save(mask, folder / "label" / f"{scene.name}.png")
+    path = folder / "image" / f"{scene.name}.png"
+    lenslet = einops.rearrange(scene.views, "(u v) y x rgb -> (y u) (x v) rgb", u=views)
+    _save(Image.fromarray(lenslet), path)
+    # A few small views near the focal plane can interleave into what looks like one photograph.
+    if views > 1 and not _shows_its_grid(path, views):
+        path.unlink()
+        for index, view in enumerate(scene.views):
+            name = f"view_{index // views:02}_{index % views:02}.png"
+            _save(Image.fromarray(view), path.with_suffix("") / name)
+
+
+def _shows_its_grid(path: Path, views: int) -> bool:
+    try:
+        return read_light_field(path).shape[:2] == (views, views)
+    except InputError:
+        return False
+
+
+def _save(picture: Image.Image, path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # Sensor noise hardly compresses, and trying harder takes longer than rendering.
+    picture.save(path, compress_level=1)
 
 
 @contextlib.contextmanager

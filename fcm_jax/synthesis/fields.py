@@ -24,7 +24,7 @@ class Cells(NamedTuple):
     """Distance to the nearest seed."""
     border: Field
     """How much further the second nearest is: 0 on a cell's border."""
-    index: Int[np.ndarray, "H W"]
+    piece: Int[np.ndarray, "H W"]
 
 
 def axes(size: int, angle: float = 0.0) -> tuple[Field, Field]:
@@ -69,7 +69,10 @@ def noise(
         band = np.exp(-np.minimum(exponent / 4**octave, 40))
         power += band * (falloff ** (2 * octave) / band.sum())
     phase = math.tau * rng.random(power.shape, np.float32)
-    spectrum = np.sqrt(power / (2 * power.sum())) * (np.cos(phase) + 1j * np.sin(phase))
+    # A real transform counts every column twice but the first, of which it keeps the real half.
+    total = 2 * power.sum() - power[:, 0].sum()
+    power[:, 0] *= 2
+    spectrum = np.sqrt(power / total) * (np.cos(phase) + 1j * np.sin(phase))
     return scipy.fft.irfft2(spectrum, (period, period), norm="forward")[:size, :size]
 
 

@@ -201,7 +201,7 @@ def _sunlit(height: Map, light: Float[Array, "3"]) -> Map:
         rise = shifted(padded, distance * heading, reach) - height
         return jnp.maximum(horizon, rise / (distance + 1)), None
 
-    horizon, _ = jax.lax.scan(raise_horizon, jnp.zeros_like(height), _SHADOW_STEPS)
+    horizon, _ = jax.lax.scan(raise_horizon, jnp.zeros_like(height), jnp.asarray(_SHADOW_STEPS))
     return jnp.clip(0.6 + 1.1 * (light[2] - horizon * sideways), 0.1, 1)
 
 

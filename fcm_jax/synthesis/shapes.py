@@ -254,10 +254,10 @@ def rocks(rng: Generator, size: int, zoom: float = 1.0) -> Shape:
     rough = noise(rng, size, 9 * zoom, octaves=4, falloff=0.48)
     blocks = cells(rng, (u + 2 * zoom * rough) / (1.4 * width), (v + 1.5 * zoom * rough) / width)
     inside = blocks.border * width / zoom
-    lean = per_piece(rng, blocks.index, -0.25, 0.25) * width * blocks.centre
-    height = zoom * (9 * np.tanh(inside / 9) + 2.2 * rough + per_piece(rng, blocks.index, 0, 7))
+    lean = per_piece(rng, blocks.piece, -0.25, 0.25) * width * blocks.centre
+    height = zoom * (9 * np.tanh(inside / 9) + 2.2 * rough + per_piece(rng, blocks.piece, 0, 7))
     shade = 0.2 + 0.8 * step(inside, 0, 3.5)
-    return Shape(blur(height + lean, 0.6), u, v, blocks.index, shade)
+    return Shape(blur(height + lean, 0.6), u, v, blocks.piece, shade)
 
 
 def _whole(height: Field, u: Field, v: Field) -> Shape:

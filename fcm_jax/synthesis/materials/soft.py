@@ -149,8 +149,8 @@ def printed_page(rng: Generator, line_height: float) -> Field:
         cv2.putText(
             page, words, origin, cv2.FONT_HERSHEY_SIMPLEX, pitch / 17, (255,), 1, cv2.LINE_AA
         )
-    page = cv2.resize(page, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-    return np.minimum(page.astype(np.float32) / 150, 1)
+    ink = cv2.resize(page, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    return np.minimum(ink.astype(np.float32) / 150, 1)
 
 
 def sponge(rng: Generator, size: int) -> Surface:
@@ -158,7 +158,8 @@ def sponge(rng: Generator, size: int) -> Surface:
     u, v = axes(size, any_angle(rng))
     pitch = rng.uniform(7, 13)
     pores = cells(rng, u / pitch, v / pitch)
-    pits = dome(pores.centre / per_piece(rng, pores.index, 0.1, 0.5))
-    colour = mix(paint(rng), paint(rng), step(noise(rng, size, 12), -1, 1))
+    pits = dome(pores.centre / per_piece(rng, pores.piece, 0.1, 0.5))
+    dye = paint(rng, saturation=(0.1, 0.6))
+    colour = mix(dye, 0.7 * dye**1.2, step(noise(rng, size, 6, octaves=3), -1, 1))
     height = 3 * noise(rng, size, 12) - pitch / math.pi * pits
     return Surface(shaded(colour, 1 - 0.7 * pits), height, roughness=0.9, gloss=0.01)
