@@ -4,7 +4,7 @@ import dataclasses
 
 from fcm_jax.errors import InputError
 
-RENDERER_VERSION = 3
+RENDERER_VERSION = 4
 """Goes up whenever the pictures change, since caches of rendered scenes are keyed on it."""
 
 SMALLEST_SIZE = 64
