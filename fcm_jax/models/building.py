@@ -30,8 +30,9 @@ def build_model(
 ) -> nn.Module:
     """The network, without weights."""
     if config.name == "fcm":
-        init = nn.initializers.normal(0.01) if paper_init else nn.initializers.he_normal()
-        return (DenseFCM if config.task == "segment" else FCM)(config, outputs, init, precision)
+        return (DenseFCM if config.task == "segment" else FCM)(
+            config, outputs, paper_init, precision
+        )
     if config.name == "two-stream":
         return TwoStream(config, outputs, precision)
     baseline = Center if config.name == "center" else AngularFilter

@@ -10,7 +10,8 @@ from jaxtyping import Array, Float, Shaped, UInt8
 
 from fcm_jax.lightfield.geometry import slice_indices
 from fcm_jax.models.config import ModelConfig
-from fcm_jax.models.layers import GATES, BiLSTM, ShallowCNN, gate_bias, gate_kernel
+from fcm_jax.models.initializers import gate_bias, gate_kernel
+from fcm_jax.models.layers import GATES, BiLSTM, ShallowCNN
 
 FEATURES = 256
 
@@ -40,13 +41,13 @@ class FCM(nn.Module):
 
     config: ModelConfig
     outputs: int
-    kernel_init: nn.initializers.Initializer = nn.initializers.he_normal()
+    paper_init: bool = False
     dtype: Any = jnp.float32
     """Of the CNN and the projection to the gates, which are nearly all of the arithmetic."""
 
     def setup(self) -> None:
         xavier = nn.initializers.xavier_uniform()
-        self.cnn = _shared(ShallowCNN)(self.config.layers, self.kernel_init, self.dtype)
+        self.cnn = _shared(ShallowCNN)(self.config.layers, self.paper_init, self.dtype)
         self.gates = nn.Dense(
             2 * GATES, dtype=self.dtype, kernel_init=gate_kernel, bias_init=gate_bias
         )

@@ -6,7 +6,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float, UInt8
 
-from fcm_jax.models import convolution
+from fcm_jax.models import convolution, initializers
 from fcm_jax.models.config import Activation
 
 HIDDEN = 128
@@ -19,29 +19,19 @@ def hard_sigmoid(x: Array) -> Array:
     return jnp.clip(0.2 * x + 0.5, 0, 1)
 
 
-def gate_kernel(key: Array, shape: tuple[int, ...], dtype: Any = jnp.float32) -> Array:
-    """The two directions' input matrices side by side, each at its own Xavier scale."""
-    xavier = nn.initializers.xavier_uniform(in_axis=0, out_axis=2, batch_axis=1)
-    return xavier(key, (shape[0], 2, GATES), dtype).reshape(shape)
-
-
-def gate_bias(_key: Array, shape: tuple[int, ...], dtype: Any = jnp.float32) -> Array:
-    """One for the forget gates, zero for the rest."""
-    return (jnp.arange(shape[0]) % GATES // HIDDEN == 1).astype(dtype)
-
-
 class ShallowCNN(nn.Module):
     """The paper's figure 2: 5x5 convolutions of stride 2, each twice as wide as the last."""
 
     layers: int
-    kernel_init: nn.initializers.Initializer
+    paper_init: bool
     dtype: Any
 
     @nn.compact
     def __call__(self, x: UInt8[Array, "B H W 3"]) -> Float[Array, "B h w C"]:
         for layer in range(self.layers):
             width = FIRST_WIDTH * 2**layer
-            kernel = self.param(f"kernel_{layer}", self.kernel_init, (5, 5, x.shape[-1], width))
+            init = initializers.filters(layer, self.paper_init)
+            kernel = self.param(f"kernel_{layer}", init, (5, 5, x.shape[-1], width))
             bias = self.param(f"bias_{layer}", nn.initializers.zeros, (width,))
             convolve = convolution.later_layer if layer else convolution.first_layer
             x = nn.relu(convolve(x, kernel.astype(self.dtype)) + bias.astype(self.dtype))

@@ -1,0 +1,70 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from fcm_jax import InputError
+from fcm_jax.runs.folder import RunFolder
+from fcm_jax.runs.stored import load_model
+from tests.toys import fcm, log_lines, read_json
+
+
+@pytest.fixture
+def run(toy_run, tmp_path):
+    return shutil.copytree(toy_run, tmp_path / "run")
+
+
+def test_a_run_of_format_1_scores_the_same_and_resumes(tmp_path):
+    """The archive holds toy scenes and a run on them, with weights rounded to keep it small.
+
+    It stands for what users have stored: never rebuild it.
+    """
+    shutil.unpack_archive(Path(__file__).with_name("format_1.zip"), tmp_path)
+    run, data = tmp_path / "run", tmp_path / "scenes"
+    expected = read_json(run / "eval/metrics.json")
+    assert fcm("eval", "--checkpoint", run, "--data", data, "--out", tmp_path / "now") == 0
+    found = read_json(tmp_path / "now/metrics.json")
+    assert 0.4 < expected["accuracy"] < 1  # mistakes are what a changed network would not repeat
+    for key in ("confusion", "parameters", "step", "per_class"):
+        assert found[key] == expected[key]
+
+    before, options = log_lines(run), ["--patch-size", 8, "--layers", 3, "--batch-size", 12]
+    assert fcm("train", "--workdir", run, "--data", data, *options, "--steps", 21) == 0
+    assert log_lines(run)[:-1] == before
+    assert log_lines(run)[-1]["loss"] < 1.2 * before[-1]["loss"]
+
+
+def test_a_newer_format_is_refused(run):
+    (run / "config.json").write_text(
+        json.dumps(read_json(run / "config.json") | {"format_version": 2})
+    )
+    with pytest.raises(InputError, match="Upgrade"):
+        load_model(run)
+
+
+@pytest.mark.parametrize(
+    "name", ["checksums.json", "progress.json", "config.json", "params/_METADATA"]
+)
+def test_any_damaged_file_sends_a_reader_to_an_intact_step(run, name, caplog):
+    best = load_model(run).folder
+    (best / name).write_bytes((best / name).read_bytes()[:-9])
+    assert load_model(run).folder != best
+    assert "is damaged" in caplog.text
+    with pytest.raises(InputError, match="is damaged"):
+        load_model(best)
+
+
+def test_no_checkpoint_is_a_clear_error(run, tmp_path):
+    with pytest.raises(InputError, match="neither a run folder"):
+        load_model(tmp_path)
+    for step in RunFolder(run).steps():
+        shutil.rmtree(run / "checkpoints" / str(step))
+    with pytest.raises(InputError, match="no intact checkpoint"):
+        load_model(run)
+
+
+def test_loading_runs_no_pickle(run, monkeypatch):
+    for name in ("load", "loads", "Unpickler"):
+        monkeypatch.setattr(f"pickle.{name}", lambda *_, **__: pytest.fail("unpickled"))
+    assert load_model(run).params["classify"]["bias"].shape == (3,)
