@@ -28,7 +28,7 @@ def untrained(views: int) -> tuple[Network, Predictor]:
     example = np.zeros((1, config.view_count, 128, 128, 3), np.uint8)
     params = jax.jit(build_model(config, 12).init)(jax.random.key(0), example)["params"]
     network = Network(config, MATERIALS, params)
-    return network, Predictor(MATERIALS, views, functools.partial(label_cells, network.as_dense()))
+    return network, Predictor(MATERIALS, views, functools.partial(label_cells, network.for_maps()))
 
 
 def memory() -> str:

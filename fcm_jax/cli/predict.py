@@ -64,7 +64,7 @@ def main(argv: list[str]) -> int:
             continue
         done += 1
         share = prediction.shares[prediction.material]
-        print(f"{job.source.name}: {prediction.material} ({share:.0%}), {job.file('.overlay.png')}")
+        print(f"{job.stem}: {prediction.material} ({share:.0%}), {job.file('.overlay.png')}")
         for note in prediction.notes[len(predictor.notes) :]:
             print(f"  {note}")
     if failures and done:

@@ -26,6 +26,8 @@ class EvalOptions:
     """Unset: eval/ in the run folder."""
     task: Task | None = None
     """segment scores a patch model's maps. Unset: what the run was trained for."""
+    convert: bool | None = None
+    """For a patch FCM's maps: True runs its dense form, False slides it. Unset: as predict does."""
     center_only: bool = False
     """Replace every view by the central one, to see what the other views earn."""
     refine: bool = True

@@ -45,7 +45,11 @@ def evaluate(options: EvalOptions) -> Evaluation:
     else:
         names = (OTHER_NAME, *config.classes)
         counts = score_maps(
-            network.as_dense(), config.classes, selection, options.center_only, options.refine
+            network.for_maps(options.convert),
+            config.classes,
+            selection,
+            options.center_only,
+            options.refine,
         )
     if not len(counts.per_scene):
         raise InputError(

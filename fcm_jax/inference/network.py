@@ -22,6 +22,7 @@ from fcm_jax.pretrained.cache import ArrayCache
 from fcm_jax.runs.stored import StoredModel
 
 _LARGEST_CHUNK = 32
+_SMALLEST_CONVERTED = 8  # features along a side of the patch
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,11 +40,18 @@ class Network:
         names = output_names(model, stored.config.classes)
         return cls(model, names, jax.device_put(stored.params), appearance)
 
-    def as_dense(self) -> "Network":
-        """FCM's weights serve its dense form as they are. Other models keep their form."""
-        if self.config.name != "fcm":
+    def for_maps(self, convert: bool | None = None) -> "Network":
+        """The form that labels whole pictures. FCM's weights serve its dense form as they are.
+
+        Unless `convert` says otherwise, small patches stay patches: nearly all of their features
+        were learnt against zero padding, which the dense form lacks, and sliding them costs little.
+        """
+        config = self.config
+        if convert is None:
+            convert = config.patch_size // config.stride >= _SMALLEST_CONVERTED
+        if config.name != "fcm" or not convert:
             return self
-        return dataclasses.replace(self, config=dataclasses.replace(self.config, task="segment"))
+        return dataclasses.replace(self, config=dataclasses.replace(config, task="segment"))
 
     def __call__(self, **inputs: Any) -> Outputs:
         """Returns before the device has finished."""

@@ -53,7 +53,7 @@ class Predictor:
         stored = load_model(Path(checkpoint))
         config, labeller = (
             stored.config,
-            functools.partial(label_cells, Network.of(stored).as_dense()),
+            functools.partial(label_cells, Network.of(stored).for_maps()),
         )
         model = config.model
         return cls(config.classes, model.views, labeller, model.whole_grid, config.data.disparity)

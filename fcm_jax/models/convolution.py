@@ -6,10 +6,12 @@ The forms compute the same sums in another order. docs/speed.md says what each o
 import einops
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, UInt8
 
 GREY = 128
 _SPREAD = 64
+_SMALL_MAP = 16  # positions
 
 
 def first_layer(
@@ -25,7 +27,10 @@ def later_layer(
     images: Float[Array, "B H W C"], kernel: Float[Array, "5 5 C F"]
 ) -> Float[Array, "B H/2 W/2 F"]:
     """Convolves in the form that suits the backend."""
-    return (with_fast_input_gradient if _is_tuned(images) else plain)(images, kernel)
+    if not _is_tuned(images):
+        return plain(images, kernel)
+    small = images.shape[1] * images.shape[2] <= _SMALL_MAP
+    return (as_matrix if small else with_fast_input_gradient)(images, kernel)
 
 
 def scaled(pixels: UInt8[Array, "..."], dtype: jnp.dtype) -> Float[Array, "..."]:
@@ -55,6 +60,21 @@ def folded(
     wide = einops.rearrange(windows, "o (y i) (x j) c f -> y x (i j c) (o f)", i=2, j=4)
     pairs = _convolve(scaled(blocks, kernel.dtype), wide, 1, "VALID")
     return einops.rearrange(pairs, "b h w (o f) -> b h (w o) f", o=2)
+
+
+def as_matrix(
+    images: Float[Array, "B H W C"], kernel: Float[Array, "5 5 C F"]
+) -> Float[Array, "B H/2 W/2 F"]:
+    """One product with the whole map. On a small one, most of each window would be padding."""
+    batch, height, width, _ = images.shape
+
+    def taps(size: int) -> np.ndarray:
+        source, target, tap = np.ogrid[:size, : size // 2, :5]
+        return (source == 2 * target + tap - 1).astype(kernel.dtype)
+
+    matrix = jnp.einsum("yip,xjq,pqcf->yxcijf", taps(height), taps(width), kernel)
+    flat = images.reshape(batch, -1)
+    return (flat @ matrix.reshape(flat.shape[1], -1)).reshape(batch, height // 2, width // 2, -1)
 
 
 def with_fast_input_gradient(

@@ -144,6 +144,7 @@ def test_tuned_convolutions_equal_the_plain_one(size):
     jax.tree.map(
         assert_close, everything(convolution.with_fast_input_gradient, images, kernel), plain
     )
+    jax.tree.map(assert_close, everything(convolution.as_matrix, images, kernel), plain)
     folded = everything(lambda kernel: convolution.folded(pixels, kernel), kernel)
     jax.tree.map(assert_close, folded, plain[::2])
 
