@@ -6,9 +6,9 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 
 # Small patches of 3x3 views, so that two CPU cores are done within five minutes.
 demo: .venv/installed
-	$(BIN)/python train.py --workdir runs/demo --data synthetic --synthetic.scenes 30 \
+	$(BIN)/python train.py --workdir runs/demo --data synthetic --synthetic.scenes 36 \
 		--synthetic.size 128 --views 3 --patch-size 32 --batch-size 32 \
-		--learning-rate 0.0015 --steps 2400 --decay-every 1900
+		--learning-rate 0.0015 --steps 3600 --decay-every 2900
 	test -d runs/demo/scenes || $(BIN)/fcm synth --out runs/demo/scenes --scenes 1 --views 3 --seed 1
 	$(BIN)/fcm predict runs/demo/scenes --checkpoint runs/demo --out runs/demo/maps
 	$(BIN)/python eval.py --checkpoint runs/demo
