@@ -40,9 +40,10 @@ def main(argv: list[str]) -> int:
 
     failures, sources = 0, []
     for path in arguments.inputs:
-        if not (found := files.expand(path)):
-            failures += _report(f"{path} holds no light fields or photographs.")
-        sources += found
+        try:
+            sources += files.expand(path, arguments.read)
+        except (InputError, OSError) as error:
+            failures += _report(str(error))
     predictor = Predictor.load(arguments.checkpoint)
     if arguments.features and not predictor.has_features:
         raise InputError("a classifier of `fcm probe` has no such features. Leave out --features.")

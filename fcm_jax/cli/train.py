@@ -1,6 +1,7 @@
 """`fcm train`."""
 
 import dataclasses
+import re
 
 import tyro
 
@@ -44,7 +45,7 @@ def _join_hosts(arguments: Arguments) -> None:
             jax.distributed.initialize()
         except ValueError as error:
             raise InputError(f"no cluster was found ({error}). Give HOST:PORT.") from error
-    elif address and count and me is not None and 0 <= me < count:
+    elif address and re.fullmatch(r".+:\d+", address) and me is not None and 0 <= me < (count or 0):
         # JAX listens on every interface, which processes on one machine have no need of.
         bind = address if address.startswith(("127.", "localhost:")) else None
         jax.distributed.initialize(

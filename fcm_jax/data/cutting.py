@@ -32,6 +32,11 @@ def resident_bytes(scenes: SceneSet, indices: Sequence[int]) -> int:
     return 3 * _view_count(scenes) * (_CHUNK + sum(_area(scenes, index) for index in indices))
 
 
+def can_address(scenes: SceneSet, indices: Sequence[int]) -> bool:
+    """Whether 32 bits can number the pixels of one view of all these scenes."""
+    return resident_bytes(scenes, indices) // (3 * _view_count(scenes)) < 2**31
+
+
 class ResidentScenes:
     """Scenes laid end to end on every device, so that a step sends four numbers for each patch."""
 

@@ -12,7 +12,7 @@ from fcm_jax.data.wording import counted, some
 from fcm_jax.errors import InputError
 from fcm_jax.lightfield import reading
 from fcm_jax.lightfield.masks import MASK_SUFFIXES
-from fcm_jax.lightfield.types import OTHER_NAME
+from fcm_jax.lightfield.types import OTHER_NAME, ReadOptions
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +23,7 @@ _KIND_FOLDER = re.compile(f"{_IMAGE_FOLDER.pattern}|{_MASK_WORD}")
 _MASK_ENDING = re.compile(rf"[ _.-]{_MASK_WORD}$")
 _MASK_ANYWHERE = re.compile(r"label|mask|truth|annot|seg|(?<![a-z])gt(?![a-z])")
 _SPLIT_FOLDER = re.compile(r"train(ing)?|val(id|idation)?|test(ing)?")
-_SYSTEM_FILES = {"__macosx", "__pycache__", "@eadir", "thumbs.db", "desktop.ini"}
+_SYSTEM_FILES = {"__macosx", "__pycache__", "@eadir", "lost+found", "thumbs.db", "desktop.ini"}
 _CLASSES_FILES = ("classes.csv", "classes.txt")
 _EXPECTED = "Scenes go in <Class>/<scene> or image/<Class>/<scene>."
 
@@ -91,6 +91,22 @@ def list_folder(folder: Path) -> Listing:
         if paths:
             notes.append(f"Skipped {what}: {some(path.relative_to(root) for path in paths)}.")
     return Listing(entries, find_classes_file(root, folder), notes)
+
+
+def find_pictures(folder: Path, options: ReadOptions) -> list[Path]:
+    """For commands that need no classes: the folder if it is one scene, else those below it."""
+    if reading.is_scene(folder, options):
+        return [folder]
+    found = list(_walk(folder, [], frozenset()))
+    stems = {(path.parent, fold(path.stem)) for path in found}
+
+    def is_mask(path: Path) -> bool:
+        stem = _MASK_ENDING.sub("", fold(path.stem))
+        beside = stem != fold(path.stem) and (path.parent, stem) in stems
+        above = path.relative_to(folder).parts[:-1]
+        return beside or any(_MASK_FOLDER.fullmatch(fold(name)) for name in above)
+
+    return [path for path in found if not is_mask(path)]
 
 
 def find_classes_file(*folders: Path) -> Path | None:

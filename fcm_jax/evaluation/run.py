@@ -15,7 +15,7 @@ from fcm_jax.evaluation.selection import select
 from fcm_jax.evaluation.summary import summarise
 from fcm_jax.inference.network import Network
 from fcm_jax.inference.predictor import disparity_note
-from fcm_jax.lightfield.types import OTHER_NAME, ReadOptions
+from fcm_jax.lightfield.types import OTHER_NAME
 from fcm_jax.models.building import count_parameters
 from fcm_jax.pretrained.cache import ArrayCache
 from fcm_jax.reporting.evaluation_report import write_report
@@ -83,14 +83,15 @@ def evaluate(options: EvalOptions) -> Evaluation:
 
 def _open(options: EvalOptions, config: RunConfig) -> SceneSet:
     data = config.data.location if options.data is None else options.data
-    own = config.data.location in (data, str(Path(data).expanduser().resolve()))
     if options.data is None and Path(data).is_absolute() and not Path(data).exists():
-        raise InputError(f"the run's data is no longer at {data}. Name its place with --data.")
+        read = vars(config.data.read).items()
+        flags = "".join(f" --{name.replace('_', '-')} {value}" for name, value in read if value)
+        raise InputError(f"the run's data is no longer at {data}. Give --data FOLDER{flags}.")
     return open_scenes(
         data,
         views=config.model.views,
         whole_grid=config.model.whole_grid,
-        read=config.data.read if own and options.read == ReadOptions() else options.read,
+        read=config.data.reading(data, options.read),
         synthesis=config.data.synthesis,
     )
 

@@ -28,15 +28,30 @@ class Selection:
 
 
 def select(stored: StoredModel, scenes: SceneSet, side: SplitName) -> Selection:
-    """Scenes are known by their content, so a renamed copy is still a training scene."""
+    """Scenes are known by their content, so a renamed copy is still a training scene.
+
+    In the run's own place they are known by name too: rendering on another processor, or saving a
+    folder's files again, changes pixels and makes no scene new.
+    """
     split, digests = read_stored_split(stored.split_file)
-    sides = {name: {digests[scene] for scene in names} for name, names in vars(split).items()}
-    parent = stored.config.parent
-    seen = sides["train"] | sides["validation"] | set(parent.seen if parent else ())
-    found = {scene.digest for scene in scenes.scenes}
-    own_data = scenes.source.fingerprint == stored.config.data.fingerprint
-    wanted = (sides | {"all": found} | ({} if own_data else {"test": found - seen}))[side]
-    indices = tuple(i for i, scene in enumerate(scenes.scenes) if scene.digest in wanted)
+    record, parent = stored.config.data, stored.config.parent
+    own_data = scenes.source.fingerprint == record.fingerprint
+    own_place = own_data or scenes.source.location == record.location
+
+    def matching(names: Sequence[str], more_digests: Sequence[str] = ()) -> set[int]:
+        by_name, by_digest = (
+            set(names if own_place else ()),
+            {*map(digests.get, names), *more_digests},
+        )
+        return {
+            i for i, s in enumerate(scenes.scenes) if s.name in by_name or s.digest in by_digest
+        }
+
+    seen = matching(split.train + split.validation, parent.seen if parent else ())
+    wanted = set(range(len(scenes.scenes)))
+    if side in ("train", "validation") or (side == "test" and own_data):
+        wanted = matching(getattr(split, side))
+    indices = tuple(sorted(wanted - seen if side == "test" else wanted))
     if not indices:
         why = "" if own_data or side != "test" else ": the run has seen every one"
         raise InputError(
@@ -44,8 +59,8 @@ def select(stored: StoredModel, scenes: SceneSet, side: SplitName) -> Selection:
             "--split all scores every scene, those it trained on too."
         )
 
-    known = tuple(scene.name for scene in scenes.scenes if scene.digest in seen)
-    notes = []
+    known = tuple(scenes.scenes[index].name for index in sorted(seen))
+    notes = ["The data has changed since training."] if own_place and not own_data else []
     if side in ("train", "validation"):
         notes.append(f"These are the run's {side} scenes, so this is no test score.")
     elif known and (side == "all" or not own_data):

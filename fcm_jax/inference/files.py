@@ -10,9 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from fcm_jax import storage
-from fcm_jax.data.unlabelled import find_pictures
+from fcm_jax.data.folders import find_pictures
+from fcm_jax.errors import InputError
 from fcm_jax.inference.prediction import Prediction
-from fcm_jax.lightfield.types import OTHER_NAME
+from fcm_jax.lightfield.types import OTHER_NAME, ReadOptions
 from fcm_jax.reporting.maps import label_image, overlay
 
 _ENDINGS = (".json", ".labels.png", ".overlay.png", ".probabilities.npy", ".features.npy")
@@ -29,11 +30,14 @@ class Job:
         return self.out / f"{self.stem}{ending}"
 
 
-def expand(path: Path) -> list[Path]:
+def expand(path: Path, options: ReadOptions) -> list[Path]:
     """The scenes at a path: itself, or those in a folder, less masks and earlier outputs."""
     if not path.is_dir():
         return [path]
-    return [scene for scene in find_pictures(path) if not scene.name.endswith(_ENDINGS)]
+    scenes = [scene for scene in find_pictures(path, options) if not scene.name.endswith(_ENDINGS)]
+    if not scenes:
+        raise InputError(f"{path} holds no light fields or photographs.")
+    return scenes
 
 
 def plan_jobs(sources: Sequence[Path], out: Path) -> list[Job]:

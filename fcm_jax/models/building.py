@@ -57,11 +57,6 @@ def carry_over(
         if path[0] == "classify":
             weight = np.append(weight, weight.mean(-1, keepdims=True), -1)[..., columns]
         if path in merged:
-            if merged[path].shape != weight.shape:
-                raise InputError(
-                    f"its weight {'/'.join(path)} has shape {weight.shape}, and this model needs "
-                    f"{merged[path].shape}"
-                )
             merged[path] = weight
     return unflatten_dict(merged)
 

@@ -28,13 +28,18 @@ class Result:
 
 
 def write_ablation(
-    folder: Path, results: Sequence[Result], budget: str, *, paper_dataset: bool
+    folder: Path,
+    results: Sequence[Result],
+    failed: Sequence[str],
+    budget: str,
+    *,
+    paper_dataset: bool,
 ) -> Path:
     """Writes `results.json`, two plots and `report.html`, and returns the last."""
     names = dict.fromkeys(result.variant for result in results)
     variants = {name: _over_seeds([r for r in results if r.variant == name]) for name in names}
     data, classes = (results[0].metrics[key] for key in ("data", "classes"))
-    summary = {"data": data, "budget": budget, "variants": variants}
+    summary = {"data": data, "budget": budget, "variants": variants, "failed": list(failed)}
     storage.write_text(folder / "results.json", json.dumps(summary, indent=1) + "\n")
 
     models = {name: variants[name] for name in _MODELS if name in variants}

@@ -1,6 +1,7 @@
 """One step's folder: Orbax arrays, the run's records, and a checksum of every file."""
 
 import dataclasses
+import errno
 import hashlib
 import json
 import os
@@ -100,7 +101,9 @@ def _verify(folder: Path, *prefixes: str) -> None:
             for name in [name for name in sums if name.startswith(prefix)] or [prefix]:
                 if _checksum(folder / name) != sums[name]:
                     raise ValueError(name)
-    except (FileNotFoundError, IsADirectoryError, ValueError, LookupError, TypeError) as error:
+    except (OSError, ValueError, LookupError, TypeError) as error:
+        if isinstance(error, OSError) and error.errno not in (errno.ENOENT, errno.EIO):
+            raise  # no permission, say, which is no reason to give a checkpoint up
         raise DamagedError(
             f"Checkpoint {folder} is damaged: {name} is missing or altered."
         ) from error

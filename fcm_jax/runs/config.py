@@ -33,6 +33,8 @@ class Recipe:
     augment: bool
     clip_norm: float | None
     precision: Precision
+    most_cuts: int | None = None
+    """Of the learning rate, so that a run made longer still learns."""
     decay_factor: float = 0.1
     adam_b1: float = 0.9
     adam_b2: float = 0.99
@@ -59,6 +61,11 @@ class DataRecord:
     """The range in the training scenes, in pixels per view."""
     read: ReadOptions
     synthesis: SynthesisConfig
+
+    def reading(self, data: str, given: ReadOptions) -> ReadOptions:
+        """The recorded options for the recorded data, unless the user gives others."""
+        own = self.location in (data, str(Path(data).expanduser().resolve()))
+        return self.read if own and given == ReadOptions() else given
 
 
 @dataclasses.dataclass(frozen=True)

@@ -33,6 +33,11 @@ class RunFolder:
     @contextlib.contextmanager
     def claimed(self) -> Iterator[None]:
         """Holds the folder against other processes. The system lets go if this one is killed."""
+        if (self.path / checkpoints.CHECKSUMS).exists() or (self.path / "params").is_dir():
+            raise InputError(
+                f"{self.path} is one step of a run. To resume, give the run's folder as --workdir; "
+                "to start a new run from this step, give it as --init-from."
+            )
         if not (self.path / CONFIG).exists():
             for name in (SPLIT, METRICS, CHECKPOINTS):
                 if (self.path / name).exists():

@@ -1,7 +1,7 @@
 """The paper's two ablations and its comparison of models, as ordinary runs with one budget."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +10,12 @@ from fcm_jax.errors import InputError
 from fcm_jax.evaluation.options import EvalOptions
 from fcm_jax.evaluation.run import evaluate
 from fcm_jax.lightfield.geometry import most_views
+from fcm_jax.models.building import build_model
 from fcm_jax.models.config import ModelConfig
+from fcm_jax.pretrained.sources import find_weights
 from fcm_jax.reporting.ablation_report import Result, write_ablation
+from fcm_jax.runs.folder import RunFolder
+from fcm_jax.training.health import CannotLearnError
 from fcm_jax.training.options import AblationOptions, TrainOptions
 from fcm_jax.training.run import train
 
@@ -31,11 +35,12 @@ def ablate(options: AblationOptions) -> Path:
     if unknown := sorted(set(options.only) - variants.keys()):
         raise InputError(f"--only {unknown[0]}: for this data, choose from {' '.join(variants)}.")
 
-    results = []
+    variants = {name: v for name, v in variants.items() if name in options.only or not options.only}
+    _check_backbones(variants.values(), options.patch_size)
+
+    results, failed = [], []
     for seed in options.seeds:
         for name, settings in variants.items():
-            if options.only and name not in options.only:
-                continue
             log.info(f"\n== {name}, seed {seed}")
             run = TrainOptions(
                 options.workdir / name / f"seed-{seed}",
@@ -49,14 +54,38 @@ def ablate(options: AblationOptions) -> Path:
                 synthetic=options.synthetic,
                 **settings,
             )
-            if train(run).stopped_by:
-                raise KeyboardInterrupt
+            _check_budget(run)
+            try:
+                if train(run).stopped_by:
+                    raise KeyboardInterrupt
+            except CannotLearnError as error:
+                failed.append(f"{name}, seed {seed}")
+                log.warning(f"Left out: {str(error).split('. ')[0]}.")
+                continue
             metrics = evaluate(EvalOptions(run.workdir)).metrics
             results.append(Result(name, settings["views"], settings.get("layers"), seed, metrics))
+    if not results:
+        raise InputError(f"no run in {options.workdir} learnt anything. Check the data's labels.")
     budget = f"{options.steps} steps of {options.batch_size} patches of {options.patch_size} px"
     return write_ablation(
-        options.workdir, results, budget, paper_dataset=scenes.source.is_paper_dataset
+        options.workdir, results, failed, budget, paper_dataset=scenes.source.is_paper_dataset
     )
+
+
+def _check_backbones(variants: Iterable[dict[str, Any]], patch_size: int) -> None:
+    """Finds a wrong or missing backbone now, and not hours later."""
+    for settings in variants:
+        if (backbone := settings.get("backbone", "none")) != "none":
+            build_model(ModelConfig(settings["model"], patch_size=patch_size, backbone=backbone), 2)
+            find_weights(backbone)
+
+
+def _check_budget(run: TrainOptions) -> None:
+    if (earlier := RunFolder(run.workdir).config()) and earlier.length.steps != run.steps:
+        raise InputError(
+            f"{run.workdir} was given {earlier.length.steps} steps. Since the learning rate "
+            "follows the budget, other --steps need another --workdir."
+        )
 
 
 def _variants(options: AblationOptions, available: int) -> Iterator[tuple[str, dict[str, Any]]]:

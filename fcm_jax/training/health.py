@@ -15,17 +15,23 @@ WATCH_STEPS = 500
 _REMEDY = "Start a new --workdir with a lower --learning-rate, or without --preset paper."
 
 
+class CannotLearnError(InputError):
+    """The run has collapsed or turned non-finite."""
+
+
 def count_step(progress: Progress, tally: Tally) -> Progress:
     """The progress after one more step."""
     step, watched = progress.step + 1, progress.watched + tally
     if not math.isfinite(tally.loss):
-        raise InputError(f"training stopped: the loss is not finite at step {step}. {_REMEDY}")
+        raise CannotLearnError(
+            f"training stopped: the loss is not finite at step {step}. {_REMEDY}"
+        )
     if step % WATCH_STEPS == 0:
         # A network that ignores its input does best with the class frequencies, at their entropy.
         frequencies = np.divide(watched.per_class, watched.weight or 1)
         loss, blind = watched.means()["loss"], scipy.special.entr(frequencies).sum()
         if loss > 0.995 * blind > 0:
-            raise InputError(
+            raise CannotLearnError(
                 f"training collapsed: over steps {step - WATCH_STEPS + 1} to {step} the loss was "
                 f"{loss:.3f}, and guessing without looking gives {blind:.3f}. {_REMEDY}"
             )
@@ -39,4 +45,6 @@ def check_finite(snapshot: Snapshot) -> None:
     arrays = jax.tree.leaves((snapshot.params, snapshot.moments))
     if not all(np.isfinite(array).all() for array in arrays):
         step = snapshot.progress.step
-        raise InputError(f"training stopped: the weights are not finite at step {step}. {_REMEDY}")
+        raise CannotLearnError(
+            f"training stopped: the weights are not finite at step {step}. {_REMEDY}"
+        )

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Int, Int32
 from tqdm import tqdm
 
-from fcm_jax.data.cutting import ResidentScenes, cut_on_host, resident_bytes
+from fcm_jax.data.cutting import ResidentScenes, can_address, cut_on_host, resident_bytes
 from fcm_jax.data.sampling import CROP_CELLS, Sampler
 from fcm_jax.data.scenes import SceneSet
 from fcm_jax.lightfield.geometry import transform_plane
@@ -31,7 +31,8 @@ class Pixels:
         memory = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", 0)
         needed = resident_bytes(scenes, indices)
         self._resident = None
-        if jax.default_backend() != "cpu" and needed < _RESIDENT_SHARE * memory:
+        fits = needed < _RESIDENT_SHARE * memory and can_address(scenes, indices)
+        if jax.default_backend() != "cpu" and fits:
             log.info(f"Keeping {needed / 1e9:.1f} GB of scenes on each device.")
             self._resident = ResidentScenes(scenes, indices, local_sharding())
 

@@ -54,7 +54,7 @@ class TrainOptions:
     checkpoint_every: int | None = None
     """Steps between checkpoints. Unset: at each validation. A new best is always saved."""
     init_from: Path | None = None
-    """A run or checkpoint whose weights, model settings and split this run starts from."""
+    """A run or checkpoint whose weights, settings, data and split this run starts from."""
     precision: Precision = "float32"
     """Of the convolutions. Weights, the LSTM and the optimiser stay in float32."""
     seed: int = 0

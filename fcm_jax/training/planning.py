@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import json
 import logging
 from pathlib import Path
 from typing import Any
@@ -56,13 +57,15 @@ class _Heritage:
 def plan_run(options: TrainOptions) -> Plan:
     heritage = _heritage(options)
     model, views = _model(options, heritage.config.model if heritage else None)
-    synthesis = options.synthetic
-    if heritage and synthesis == SynthesisConfig():
-        synthesis = heritage.config.data.synthesis
+    options = _with_inherited_data(options, heritage.config.data) if heritage else options
     data = default_source() if options.data is None else options.data
     log.info(f"Data: {data}" + (" (the default)" if options.data is None else ""))
     scenes = open_scenes(
-        data, views=views, whole_grid=model.whole_grid, read=options.read, synthesis=synthesis
+        data,
+        views=views,
+        whole_grid=model.whole_grid,
+        read=options.read,
+        synthesis=options.synthetic,
     )
     log.info(f"Opened {scenes.source.description}")
     model = dataclasses.replace(model, views=scenes.views_per_side)
@@ -76,17 +79,15 @@ def plan_run(options: TrainOptions) -> Plan:
     _check_examples(scenes, train, model)
     recipe, length = choose_recipe(options, model, len(train.grid), train.size)
     backbone = load_trunk(model.backbone) if model.backbone else None
-    digests = [
-        [scenes.scenes[index[name]].digest for name in side] for side in vars(split).values()
-    ]
+    sides = [sorted(side) for side in vars(split).values()]
     record = DataRecord(
         location=scenes.source.location,
         description=scenes.source.description,
         fingerprint=scenes.source.fingerprint,
-        split_digest=hashlib.sha256(repr([sorted(side) for side in digests]).encode()).hexdigest(),
+        split_digest=hashlib.sha256(json.dumps(sides).encode()).hexdigest(),
         disparity=_disparity([scenes.scenes[index[name]].disparity for name in split.train]),
         read=options.read,
-        synthesis=synthesis,
+        synthesis=options.synthetic,
     )
     fingerprint, parent = backbone and backbone.fingerprint, heritage and heritage.parent
     config = RunConfig(model, scenes.classes, recipe, length, record, fingerprint, parent)
@@ -108,6 +109,15 @@ def _heritage(options: TrainOptions) -> _Heritage | None:
     weights = hashlib.sha256(b"".join(leaf.tobytes() for leaf in jax.tree.leaves(start.params)))
     parent = Parent(str(path), weights.hexdigest(), tuple(sorted(seen)))
     return _Heritage(parent, start.config, start.split_file, start)
+
+
+def _with_inherited_data(options: TrainOptions, parents: DataRecord) -> TrainOptions:
+    """What the user leaves unsaid about the data is as it was for the parent."""
+    data = parents.location if options.data is None else options.data
+    synthetic = parents.synthesis if options.synthetic == SynthesisConfig() else options.synthetic
+    return dataclasses.replace(
+        options, data=data, read=parents.reading(data, options.read), synthetic=synthetic
+    )
 
 
 def _model(options: TrainOptions, inherited: ModelConfig | None) -> tuple[ModelConfig, int | None]:
@@ -135,6 +145,8 @@ def _model(options: TrainOptions, inherited: ModelConfig | None) -> tuple[ModelC
                     f"{getattr(inherited, name)}, and this run asks for {asked[name]}. "
                     "Leave that option out."
                 )
+        if inherited.whole_grid and views not in (None, inherited.views):
+            raise InputError("an angular filter keeps its number of views. Leave out --views.")
         asked = vars(inherited) | asked
         views = inherited.views if views is None and not photographs else views
     name = asked.get("name", "fcm")
@@ -151,19 +163,33 @@ def _model(options: TrainOptions, inherited: ModelConfig | None) -> tuple[ModelC
 
 
 def _split(options: TrainOptions, scenes: SceneSet, heritage: _Heritage | None) -> Split:
+    run, fingerprint = RunFolder(options.workdir), scenes.source.fingerprint
+    own = run.config() if run.steps() else None
     if options.split:
         split = read_split(options.split, scenes.scenes)
-    elif heritage and heritage.config.data.fingerprint == scenes.source.fingerprint:
+    elif own and own.data.fingerprint == fingerprint:
+        # Dealt again it might differ: scenes rendered on another processor have other digests.
+        split = read_stored_split(run.path / SPLIT)[0]
+    elif heritage and heritage.config.data.fingerprint == fingerprint:
         split = read_stored_split(heritage.split_file)[0]
     else:
         split = make_split(scenes.scenes, options.seed)
-    seen = set(heritage.parent.seen if heritage else ())
-    known = {scene.name for scene in scenes.scenes if scene.digest in seen}
+    known = _known_to_parent(options, scenes, heritage) if heritage else set()
     if leaked := tuple(name for name in split.test if name in known):
         log.info(f"The starting model has seen these test scenes, so they train: {some(leaked)}.")
         unseen = tuple(name for name in split.test if name not in known)
         return Split(split.train + leaked, split.validation, unseen)
     return split
+
+
+def _known_to_parent(options: TrainOptions, scenes: SceneSet, heritage: _Heritage) -> set[str]:
+    """By content, and by name where the data is the parent's, whose files may have been re-saved."""
+    seen, record = set(heritage.parent.seen), heritage.config.data
+    known = {scene.name for scene in scenes.scenes if scene.digest in seen}
+    if (record.location, record.synthesis.seed) == (scenes.source.location, options.synthetic.seed):
+        split = read_stored_split(heritage.split_file)[0]
+        known.update(split.train + split.validation)
+    return known
 
 
 def _check_examples(scenes: SceneSet, train: Sampler, model: ModelConfig) -> None:

@@ -57,6 +57,7 @@ def choose_recipe(
         augment=not paper,
         clip_norm=None if paper else 5.0,
         precision=options.precision,
+        most_cuts=None if paper else 1 if dense else 2,
     )
     steps = options.steps or (options.epochs or 0) * epoch or steps
     length = Length(steps, options.steps is None, options.checkpoint_every or validate_every)

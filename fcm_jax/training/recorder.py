@@ -1,8 +1,7 @@
 """Writes logs and checkpoints on the leading host, checkpoints in the background."""
 
+import contextlib
 from concurrent.futures import Future, ThreadPoolExecutor
-from types import TracebackType
-from typing import Self
 
 from fcm_jax.errors import InputError
 from fcm_jax.runs.checkpoints import Snapshot
@@ -13,7 +12,7 @@ from fcm_jax.training import cluster, health
 
 
 class Recorder:
-    """A failed write sets `failed` and is raised on leaving, so that all hosts stop in step."""
+    """A failed write sets `failed` and is raised by `finish`, so that all hosts stop in step."""
 
     def __init__(self, folder: RunFolder, progress: Progress) -> None:
         self._folder = folder
@@ -45,18 +44,17 @@ class Recorder:
         if cluster.is_leader() and not self._error:
             self._saving = self._thread.submit(self._folder.save, snapshot)
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(
-        self, kind: type | None, error: BaseException | None, _trace: TracebackType | None
-    ) -> None:
+    def finish(self) -> None:
+        """Waits for the last checkpoint, and raises what went wrong with any write."""
         self._wait()
-        self._thread.shutdown()
-        if self._error and not error:
+        if self._error:
             raise self._error
+
+    def close(self) -> None:
+        self._thread.shutdown()
         if self._logs:
-            self._logs.close()
+            with contextlib.suppress(OSError):  # a full disk, which `finish` reports
+                self._logs.close()
 
     def _wait(self) -> None:
         if self._saving:

@@ -52,7 +52,7 @@ def train(options: TrainOptions) -> Outcome:
                 )
         config, progress = plan.config, _agree(plan.config, resumed)
         with cluster.together():
-            recorder = stack.enter_context(Recorder(folder, progress))
+            recorder = stack.enter_context(contextlib.closing(Recorder(folder, progress)))
         if is_finished(config, progress):
             log.info(
                 f"{folder.path} has finished, at step {progress.step}. More --steps continue it."
@@ -73,6 +73,8 @@ def train(options: TrainOptions) -> Outcome:
         learner = Learner(model, config.recipe, params, moments, progress.step)
         stop = stack.enter_context(stop_requests())
         progress = run_loop(config, learner, feeds, progress, recorder, stop)
+        with cluster.together():
+            recorder.finish()
     return _conclude(folder, config, progress, stop.signal)
 
 
@@ -80,10 +82,8 @@ def _agree(config: RunConfig, resumed: Snapshot | None) -> Progress:
     """Checks that every host planned the leader's run, and tells each how far it has got."""
 
     def essence(config: RunConfig) -> str:
-        data = config.data
-        return repr(
-            (config.model, config.recipe, config.length, data.fingerprint, data.split_digest)
-        )
+        digests = config.data.fingerprint, config.data.split_digest, config.backbone_fingerprint
+        return repr((config.model, config.recipe, config.length, digests))
 
     leaders = cluster.text_from_leader(essence(config))
     with cluster.together():
@@ -104,7 +104,7 @@ def _first_snapshot(plan: Plan, model: nn.Module, feed: Feed) -> Snapshot:
     params: Params = jax.device_get(jax.jit(model.init)(key, **example)["params"])
     if plan.backbone and "backbone" in params:
         params["backbone"] = jax.device_get(plan.backbone.params)
-    if config.parent:
+    if config.parent and cluster.is_leader():
         start = plan.start or load_model(config.parent.path)
         names = (output_names(c.model, c.classes) for c in (config, start.config))
         params = carry_over(params, start.params, *names)

@@ -38,7 +38,8 @@ def local_sharding() -> NamedSharding:
 def learning_rate(recipe: Recipe, step: Any) -> Any:
     """For the update that follows `step` earlier ones: linear warm-up, then step decay."""
     warmup = jnp.minimum(1, (step + 1) / max(recipe.warmup_steps, 1))
-    return recipe.learning_rate * warmup * recipe.decay_factor ** (step // recipe.decay_every)
+    cuts = jnp.clip(step // recipe.decay_every, max=recipe.most_cuts)
+    return recipe.learning_rate * warmup * recipe.decay_factor**cuts
 
 
 def make_optimizer(recipe: Recipe) -> optax.GradientTransformation:

@@ -60,6 +60,7 @@ def test_a_folder_gives_its_scenes_but_not_masks_or_earlier_maps(toy_dense_run, 
     for (row, column), _ in np.ndenumerate(np.zeros((3, 3))):
         view = toys.plain_scene("Wood")[row, column]
         Image.fromarray(view).save(tmp_path / "views" / f"view_{row}_{column}.png")
+    Image.new("L", (48, 40)).save(tmp_path / "image/Wood/0_mask.png")
     for _ in range(2):
         assert (
             fcm("predict", tmp_path, "--checkpoint", toy_dense_run, "--out", tmp_path / "out") == 0

@@ -7,6 +7,8 @@ import pytest
 from fcm_jax.data.patches import grid_patches
 from fcm_jax.data.sources import open_scenes
 from fcm_jax.evaluation import run as evaluation
+from fcm_jax.training.options import TrainOptions
+from fcm_jax.training.planning import plan_run
 from tests import toys
 from tests.toys import fcm, read_json
 
@@ -97,3 +99,20 @@ def test_other_views_earn_what_the_centre_cannot_show(tmp_path):
     assert fcm("train", "--workdir", tmp_path / "run", *options) == 0
     assert scores(tmp_path, tmp_path / "run")["accuracy"] > 0.85
     assert scores(tmp_path, tmp_path / "run", "--center-only")["accuracy"] < 0.65
+
+
+def test_saving_the_runs_files_again_makes_no_training_scene_a_test_scene(
+    toy_run, toy_data, tmp_path
+):
+    run, data = (
+        shutil.copytree(toy_run, tmp_path / "run"),
+        shutil.copytree(toy_data, tmp_path / "data"),
+    )
+    options = ["--steps", 90, "--validate-every", 30, *toys.TINY]
+    assert fcm("train", "--workdir", run, "--data", data, *options) == 0  # records the new place
+    for path in data.rglob("*.npy"):
+        np.save(path, np.load(path) ^ 1)
+    metrics = scores(tmp_path, run)
+    assert (metrics["scenes"], len(metrics["seen_scenes"])) == (6, 12)
+    plan = plan_run(TrainOptions(tmp_path / "child", init_from=run, seed=3))
+    assert set(plan.split.test) <= set(read_json(run / "split.json")["test"])

@@ -97,8 +97,17 @@ def test_someone_elses_files_are_left_alone(toy_data, tmp_path, name):
 
 def test_a_run_stops_once_validation_loss_stops_falling(toy_data, tmp_path, capsys):
     (tmp_path / "notes.txt").write_text("kept")
-    # The rate is soon too small to change a weight.
-    schedule = ["--validate-every", 2, "--decay-every", 2, "--epochs", 100]
+    # The rate is too small to change a weight.
+    schedule = [
+        "--learning-rate",
+        1e-20,
+        "--validate-every",
+        2,
+        "--decay-every",
+        2,
+        "--epochs",
+        100,
+    ]
     assert fcm("train", "--workdir", tmp_path, "--data", toy_data, *schedule, *TINY) == 0
     assert "stopped falling" in capsys.readouterr().out
     lines = log_lines(tmp_path)
@@ -148,3 +157,10 @@ def test_scenes_that_the_parent_saw_are_never_test_scenes(toy_run, toy_data, tmp
     parent = read_json(toy_run / "split.json")
     assert not set(plan.split.test) & {*parent["train"], *parent["validation"]}
     assert sum(map(len, vars(plan.split).values())) == 19
+
+
+def test_a_steps_folder_is_no_workdir(copied_run, toy_data, capsys):
+    step = copied_run / "checkpoints/90"
+    assert fcm("train", "--workdir", step, "--data", toy_data, "--steps", 1, *TINY) == 1
+    assert "--init-from" in capsys.readouterr().err
+    assert load_model(step).step == 90

@@ -52,6 +52,7 @@ def test_warm_up_then_tenfold_cuts():
     recipe = dataclasses.replace(RECIPE, learning_rate=1.0, warmup_steps=4, decay_every=10)
     rates = [float(learning_rate(recipe, step)) for step in (0, 3, 9, 10, 20)]
     assert rates == pytest.approx([0.25, 1, 1, 0.1, 0.01])
+    assert learning_rate(dataclasses.replace(recipe, most_cuts=1), 99) == pytest.approx(0.1)
 
 
 def recipe_for(examples, **options):
