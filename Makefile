@@ -9,7 +9,8 @@ demo: .venv/installed
 	$(BIN)/python train.py --workdir runs/demo --data synthetic --synthetic.scenes 36 \
 		--synthetic.size 128 --views 3 --patch-size 32 --batch-size 32 \
 		--learning-rate 0.0015 --steps 3600 --decay-every 2900
-	test -d runs/demo/scenes || $(BIN)/fcm synth --out runs/demo/scenes --scenes 1 --views 3 --seed 1
+	test -d runs/demo/scenes/image || \
+		$(BIN)/fcm synth --out runs/demo/scenes --scenes 1 --views 3 --seed 1
 	$(BIN)/fcm predict runs/demo/scenes --checkpoint runs/demo --out runs/demo/maps
 	$(BIN)/python eval.py --checkpoint runs/demo
 
@@ -23,7 +24,7 @@ lint: .venv/installed-for-tests
 	$(BIN)/lint-imports
 
 $(BIN)/python:
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv .venv || { rm -rf .venv; exit 1; }
 
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) .

@@ -183,7 +183,7 @@ def _split(options: TrainOptions, scenes: SceneSet, heritage: _Heritage | None) 
 
 
 def _known_to_parent(options: TrainOptions, scenes: SceneSet, heritage: _Heritage) -> set[str]:
-    """By content, and by name where the data is the parent's, whose files may have been re-saved."""
+    """By content, and by name in the parent's own data, which may have been saved again."""
     seen, record = set(heritage.parent.seen), heritage.config.data
     known = {scene.name for scene in scenes.scenes if scene.digest in seen}
     if (record.location, record.synthesis.seed) == (scenes.source.location, options.synthetic.seed):
