@@ -25,12 +25,9 @@ def label_image(labels: LabelMap, classes: Sequence[str]) -> Image.Image:
 def overlay(
     view: Picture, labels: LabelMap, classes: Sequence[str], shares: Mapping[str, float]
 ) -> Image.Image:
-    """The view, tinted by class and with borders drawn, and a legend to its right."""
+    """The view, tinted by class, with a legend to its right."""
     grey = cv2.cvtColor(cv2.cvtColor(view, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
     tinted = cv2.addWeighted(palette(classes)[labels], _OPACITY, grey, 1 - _OPACITY, 0)
-    tinted[cv2.dilate(labels, np.ones((2, 2), np.uint8)) != cv2.erode(labels, np.ones((2, 2)))] = (
-        255
-    )
     legend = _legend(shares, text_size=max(12, len(view) // 28))
     page = Image.new("RGB", (view.shape[1] + legend.width, max(len(view), legend.height)), "white")
     page.paste(Image.fromarray(tinted))
