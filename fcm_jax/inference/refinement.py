@@ -15,7 +15,7 @@ from fcm_jax.lightfield.types import Picture
 
 _SAMPLES = 4  # along a cell's side, where the fit is made
 _RADIUS = 6  # of a window, in samples
-_SMOOTHNESS = 1e-3  # the colour variance below which a window counts as flat
+_SMOOTHNESS = 1e-4  # the colour variance below which a window counts as flat
 _PASSES = 2
 
 Plane = Float32[np.ndarray, "H W"]
