@@ -120,9 +120,9 @@ def main(
     /,
     workdir: Path,
     out: Path = HEAD,
-    composites: int = 2,
-    steps: int = 3000,
-    score_test: bool = True,
+    backbone: str = "dinov2-small",
+    composites: int = 1,
+    steps: int = 1800,
 ) -> None:
     """Trains on 60% of the scenes, chooses and calibrates on 10%, and scores the other 30%."""
     process.tune_for_training()
@@ -133,7 +133,7 @@ def main(
         str(data),
         split=write_training_folder(data, scenes, split, composites),
         model="two-stream",
-        backbone="dinov2-base",
+        backbone=backbone,
         task="segment",
         batch_size=64,
         steps=steps,
@@ -149,8 +149,7 @@ def main(
     network = calibrated(network, scenes, validation)
     save_head(network, out)
     print(f"Validation: {describe(network, scenes, validation)}")
-    if score_test:
-        print(f"Test: {describe(network, scenes, test)}")
+    print(f"Test: {describe(network, scenes, test)}")
 
 
 if __name__ == "__main__":

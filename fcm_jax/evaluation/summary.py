@@ -30,7 +30,7 @@ def summarise(
     total, resampled = per_scene.sum(0), metrics.resample_scenes(per_scene)
     scenes_with = (per_scene.sum(-1) > 0).sum(0)
     values, spreads = _PER_CLASS[task](total), _PER_CLASS[task](resampled)
-    present = np.flatnonzero(scenes_with)
+    present = np.flatnonzero(scenes_with).tolist()
     overall = {name: float(score(total)) for name, score in _OVERALL[task].items()}
     return {
         "examples": int(total.sum()),

@@ -4,6 +4,7 @@ import dataclasses
 import math
 from collections.abc import Sequence
 
+import einops
 import jax
 import numpy as np
 import scipy.special
@@ -79,9 +80,9 @@ def _tiled(network: Network, views: Views | Sequence[Picture]) -> Outputs:
     rows, columns = math.ceil(height / config.cell), math.ceil(width / config.cell)
 
     def join(parts: Sequence[np.ndarray]) -> np.ndarray:
-        grid = np.reshape(
-            parts, (math.ceil(height / span), math.ceil(width / span), TILE, TILE, -1)
-        )
-        return np.hstack(np.hstack(grid))[:rows, :columns]
+        down = math.ceil(height / span)
+        return einops.rearrange(list(parts), "(i j) 1 y x c -> (i y) (j x) c", i=down)[
+            :rows, :columns
+        ]
 
     return Outputs(*map(join, zip(*jax.device_get(tiles), strict=True)))

@@ -6,6 +6,7 @@ import chex
 import einops
 import flax.linen as nn
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Shaped, UInt8
 
 from fcm_jax.lightfield.geometry import slice_indices
@@ -19,8 +20,8 @@ FEATURES = 256
 class Outputs(NamedTuple):
     """What every model returns. A dense model has two more axes, y and x, after the batch."""
 
-    logits: Float[Array, "B ... classes"]
-    features: Float[Array, "B ... 256"]
+    logits: Float[Array | np.ndarray, "B ... classes"]
+    features: Float[Array | np.ndarray, "B ... 256"]
 
 
 def factorize(per_view: Shaped[Array, "views ..."]) -> Shaped[Array, "4 N ..."]:

@@ -44,8 +44,8 @@ class Progress:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
-        tallies = {
+        tallies: dict[str, Any] = {
             name: Tally(**stored[name] | {"per_class": tuple(stored[name]["per_class"])})
             for name in ("unlogged", "watched")
         }
-        return cls(**stored | tallies | {"history": tuple(stored["history"])})
+        return dataclasses.replace(cls(**stored | tallies), history=tuple(stored["history"]))

@@ -16,7 +16,7 @@ from fcm_jax.runs.progress import LogLine, Progress, Tally
 from fcm_jax.training import cluster, health
 from fcm_jax.training.feed import Feed
 from fcm_jax.training.recorder import Recorder
-from fcm_jax.training.steps import Learner, fetch_tallies
+from fcm_jax.training.steps import Learner, Sums, fetch_tallies
 from fcm_jax.training.stopping import StopRequest
 
 log = logging.getLogger(__name__)
@@ -43,7 +43,7 @@ def run_loop(
     steps = range(progress.step + 1, last + 1)
     # Waiting costs nothing on a CPU. An accelerator is left to run ahead between log lines.
     wait_every = 1 if jax.default_backend() == "cpu" else LOG_EVERY
-    running = []
+    running: list[Sums] = []
 
     def settle(progress: Progress) -> Progress:
         for tally in fetch_tallies(running):

@@ -89,9 +89,10 @@ def plan_run(options: TrainOptions) -> Plan:
         read=options.read,
         synthesis=options.synthetic,
     )
-    fingerprint, parent = backbone and backbone.fingerprint, heritage and heritage.parent
+    fingerprint = backbone.fingerprint if backbone else None
+    parent, start = (heritage.parent, heritage.start) if heritage else (None, None)
     config = RunConfig(model, scenes.classes, recipe, length, record, fingerprint, parent)
-    return Plan(config, scenes, split, train, validation, backbone, heritage and heritage.start)
+    return Plan(config, scenes, split, train, validation, backbone, start)
 
 
 def _heritage(options: TrainOptions) -> _Heritage | None:
@@ -156,8 +157,9 @@ def _model(options: TrainOptions, inherited: ModelConfig | None) -> tuple[ModelC
         views = 1
     elif options.preset == "paper" and views is None:
         views = 7
-    settings = {"task": options.task, "views": 7 if views is None else views}
-    model = ModelConfig(**{"backbone": _BACKBONES.get(name)} | asked | settings)
+    asked |= {"task": options.task, "views": 7 if views is None else views}
+    asked.setdefault("backbone", _BACKBONES.get(name))
+    model = ModelConfig(**asked)
     build_model(model, 2)  # a backbone that does not fit is refused before any scene is read
     return model, views
 
