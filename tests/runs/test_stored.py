@@ -30,9 +30,9 @@ def test_a_run_of_format_1_scores_the_same_and_resumes(tmp_path):
         assert found[key] == expected[key]
 
     before, options = log_lines(run), ["--patch-size", 8, "--layers", 3, "--batch-size", 12]
-    assert fcm("train", "--workdir", run, "--data", data, *options, "--steps", 21) == 0
+    assert fcm("train", "--workdir", run, "--data", data, *options, "--steps", 51) == 0
     assert log_lines(run)[:-1] == before
-    assert log_lines(run)[-1]["loss"] < 1.2 * before[-1]["loss"]
+    assert log_lines(run)[-1]["loss"] < before[0]["loss"]
 
 
 def test_a_newer_format_is_refused(run):

@@ -1,5 +1,6 @@
 """The two-stream model, the baselines and `fcm ablate`, on backbones from the model hub."""
 
+import jax
 import numpy as np
 import pytest
 
@@ -80,6 +81,5 @@ def test_ablate_trains_each_variant_once(tmp_path, capsys):
         load_model(out / "angular-filter/seed-0"),
         appearance.load_trunk("resnet-18"),
     )
-    first = next(name for name in pretrained.params if "kernel" in pretrained.params[name])
-    change = np.abs(tuned.params["backbone"][first]["kernel"] - pretrained.params[first]["kernel"])
-    assert 0 < change.max() < 1e-3
+    pairs = jax.tree.map(np.subtract, tuned.params["backbone"], pretrained.params)
+    assert 0 < max(np.abs(change).max() for change in jax.tree.leaves(pairs)) < 1e-3
