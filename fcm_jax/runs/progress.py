@@ -38,9 +38,10 @@ class Progress:
     watched: Tally = Tally()
     """Since the run was last checked for collapse."""
     best_step: int | None = None
+    """The one with the highest validation accuracy."""
     best_loss: float | None = None
     stale: int = 0
-    """Validations since the best one."""
+    """Validations since the lowest loss."""
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:

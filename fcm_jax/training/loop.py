@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import logging
-import math
 import time
 from collections.abc import Callable
 
@@ -75,11 +74,11 @@ def run_loop(
                     recorder.save(before)
                     return before.progress
                 scores = tally.means("validation_")
-                progress = _note_validation(progress, scores["validation_loss"])
             if validating or step % LOG_EVERY == 0 or step == last:
                 line = {"step": step} | progress.unlogged.means() | scores
                 history = (*progress.history, line)
                 progress = dataclasses.replace(progress, history=history, unlogged=Tally())
+                progress = _note_validation(progress) if validating else progress
                 recorder.log(line)
                 display.show(line)
             display.advance(step)
@@ -101,10 +100,20 @@ def _validate(learner: Learner, feed: Feed, should_stop: Callable[[], bool]) -> 
     return total
 
 
-def _note_validation(progress: Progress, loss: float) -> Progress:
-    if loss < (math.inf if progress.best_loss is None else progress.best_loss):
-        return dataclasses.replace(progress, best_step=progress.step, best_loss=loss, stale=0)
-    return dataclasses.replace(progress, stale=progress.stale + 1)
+def _note_validation(progress: Progress) -> Progress:
+    """Loss says when to stop, and accuracy which step is best.
+
+    On few scenes a network grows overconfident, so its loss rises while it is still improving.
+    """
+    lines = [line for line in progress.history if "validation_loss" in line]
+    best = max(lines, key=lambda line: (line["validation_accuracy"], -line["validation_loss"]))
+    lowest = min(lines, key=lambda line: line["validation_loss"])
+    return dataclasses.replace(
+        progress,
+        best_step=int(best["step"]),
+        best_loss=lowest["validation_loss"],
+        stale=len(lines) - 1 - lines.index(lowest),
+    )
 
 
 class _Display:

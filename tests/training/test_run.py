@@ -26,7 +26,7 @@ def test_a_run_learns_and_leaves_its_records(toy_run):
     assert [line["step"] for line in lines] == list(range(10, 91, 10))
     assert lines[-1]["loss"] < 0.5 * lines[0]["loss"]
     assert lines[-1]["validation_accuracy"] > 0.9
-    best = min(lines[2::3], key=lambda line: line["validation_loss"])
+    best = max(lines[2::3], key=lambda x: (x["validation_accuracy"], -x["validation_loss"]))
     assert load_model(toy_run).step == best["step"]
 
 
