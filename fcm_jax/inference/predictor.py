@@ -18,7 +18,7 @@ from fcm_jax.inference.shipped import SHIPPED_NOTE, load_shipped
 from fcm_jax.lightfield.geometry import central_view, crop_grid, view_positions
 from fcm_jax.lightfield.parallax import combine_view_axes, measure_parallax
 from fcm_jax.lightfield.reading import read
-from fcm_jax.lightfield.types import LightField, Picture, ReadOptions
+from fcm_jax.lightfield.types import OTHER_NAME, LightField, Picture, ReadOptions
 from fcm_jax.runs.classifier import is_classifier
 from fcm_jax.runs.stored import load_model
 
@@ -49,7 +49,8 @@ class Predictor:
             return cls(network.names[1:], 1, labeller, notes=(SHIPPED_NOTE,))
         if is_classifier(Path(checkpoint)):
             probe = ProbeModel.load(Path(checkpoint))
-            return cls(probe.classes, 1, functools.partial(_probe_cells, probe), has_features=False)
+            classes = tuple(name for name in probe.classes if name.casefold() != OTHER_NAME)
+            return cls(classes, 1, functools.partial(_probe_cells, probe), has_features=False)
         stored = load_model(Path(checkpoint))
         config, labeller = (
             stored.config,
@@ -139,6 +140,8 @@ def _as_light_field(given: np.ndarray) -> LightField:
 
 def _probe_cells(probe: ProbeModel, views: Sequence[Picture]) -> Cells:
     [view] = views
-    probabilities = np.asarray(probe.probabilities(view), np.float32)
+    # A class named "other", as MINC has, takes label 0.
+    order = np.argsort([name.casefold() != OTHER_NAME for name in probe.classes], kind="stable")
+    probabilities = np.asarray(probe.probabilities(view), np.float32)[..., order]
     rows, columns = probabilities.shape[:2]
     return Cells(probabilities, None, (view.shape[0] / rows, view.shape[1] / columns))

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import jax
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ from fcm_jax.inference import cells, network
 from fcm_jax.lightfield.windows import cut_window
 from fcm_jax.models.building import build_model
 from fcm_jax.models.config import ModelConfig
+from fcm_jax.runs.stored import load_model
 from tests import toys
 
 TINTS = np.array(list(toys.TINTS.values()))
@@ -99,10 +102,18 @@ def test_what_the_model_cannot_read_is_refused(predictor, change, named):
 
 
 def test_sliding_a_patch_model_centres_it_on_each_cell(toy_run):
-    from fcm_jax.runs.stored import load_model
-
     patch = network.Network.of(load_model(toy_run))
     truth = np.where(np.indices((24, 64))[1] < 32, 0, 2)
     found = cells.label_cells(patch, toys.light_field(TINTS[truth]).reshape(9, 24, 64, 3))
     assert found.size == (8, 8)
     np.testing.assert_array_equal(found.probabilities.argmax(-1), truth[::8, ::8])
+
+
+def test_a_probes_class_named_other_is_label_zero(monkeypatch):
+    scores = np.array([[[0.1, 0.7, 0.2]]])
+    probe = SimpleNamespace(classes=("fur", "other", "wood"), probabilities=lambda view: scores)
+    monkeypatch.setattr("fcm_jax.inference.predictor.is_classifier", lambda path: True)
+    monkeypatch.setattr("fcm_jax.inference.predictor.ProbeModel.load", lambda path: probe)
+    prediction = Predictor.load("probe").predict(np.zeros((9, 9, 3), np.uint8))
+    assert prediction.shares == {"other": 1, "fur": 0, "wood": 0}
+    np.testing.assert_allclose(prediction.probabilities[0, 0], [0.7, 0.1, 0.2], atol=1e-5)
