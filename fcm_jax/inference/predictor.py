@@ -14,7 +14,6 @@ from fcm_jax.inference.cells import Cells, label_cells
 from fcm_jax.inference.network import Network
 from fcm_jax.inference.prediction import Prediction
 from fcm_jax.inference.probe_model import ProbeModel
-from fcm_jax.inference.shipped import SHIPPED_NOTE, load_shipped
 from fcm_jax.lightfield.geometry import central_view, crop_grid, view_positions
 from fcm_jax.lightfield.parallax import combine_view_axes, measure_parallax
 from fcm_jax.lightfield.reading import read
@@ -36,17 +35,16 @@ class Predictor:
     _whole_grid: bool = dataclasses.field(default=False, repr=False)
     disparity: tuple[float, float] | None = None
     """The range that the model was trained on, in pixels per view."""
-    notes: tuple[str, ...] = ()
-    """What holds for every map of this model."""
     has_features: bool = True
 
     @classmethod
     def load(cls, checkpoint: str | os.PathLike[str] | None = None) -> Self:
-        """A run folder, one of its steps, the output of `fcm probe`, or the shipped model."""
+        """A run folder, one of its steps, or the output of `fcm probe`."""
         if checkpoint is None:
-            network = load_shipped()
-            labeller = functools.partial(label_cells, network)
-            return cls(network.names[1:], 1, labeller, notes=(SHIPPED_NOTE,))
+            raise InputError(
+                "no weights come with the package. Give --checkpoint: a run of `fcm train`, such "
+                "as runs/demo, or the output of `fcm probe`."
+            )
         if is_classifier(Path(checkpoint)):
             probe = ProbeModel.load(Path(checkpoint))
             classes = tuple(name for name in probe.classes if name.casefold() != OTHER_NAME)
@@ -91,7 +89,7 @@ class Predictor:
                 "with fewer --views, or name --layout and --grid if the file was misread."
             )
         grid = crop_grid(light_field, self.views)
-        notes = (*self.notes, *self._check_parallax(grid, view_axes))
+        notes = tuple(self._check_parallax(grid, view_axes))
         views = [grid[u, v] for u, v in view_positions(self.views, self._whole_grid)]
         centre = np.array(central_view(light_field))
         return Prediction(self.classes, centre, self._label_cells(views), refine, notes)
