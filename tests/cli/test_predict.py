@@ -24,7 +24,8 @@ def test_the_files_written(toy_run, tmp_path):
     summary = read_json(out / "plank.json")
     assert (summary["material"], summary["shares"]["Wood"]) == ("Wood", 1)
     assert np.load(out / "plank.probabilities.npy").shape == (40, 48, 4)
-    assert np.load(out / "plank.features.npy").shape == (3, 3, 256)
+    assert np.load(out / "plank.features.npy").shape == (5, 6, 256)
+    assert summary["cell_size"] == [8, 8]
 
     assert fcm(*command) == 0
     assert len(list(out.iterdir())) == 3

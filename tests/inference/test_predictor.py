@@ -51,7 +51,7 @@ def test_a_map_is_right_up_to_its_edges_and_corners(run, request):
     assert refined.labels[::100, ::149].tolist() == [[1, 2], [1, 3]]
     np.testing.assert_allclose(refined.probabilities.sum(-1), 1, atol=1e-5)
     np.testing.assert_array_equal(refined.probabilities.argmax(-1), refined.labels)
-    assert refined.features.shape == (7, 10, 256)
+    assert refined.features.shape == {"toy_run": (13, 19, 256), "toy_dense_run": (7, 10, 256)}[run]
 
 
 def test_cells_are_aligned_to_the_pixel():
