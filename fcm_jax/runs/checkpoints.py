@@ -63,6 +63,11 @@ def remove(folder: Path) -> None:
     shutil.rmtree(folder.rename(folder.with_name(PARTIAL + folder.name)))
 
 
+def is_step(folder: Path) -> bool:
+    """Whether a folder is one step of a run, even a damaged one."""
+    return (folder / CHECKSUMS).exists() or (folder / "params").is_dir()
+
+
 def read_progress(folder: Path) -> Progress:
     _verify(folder, _PROGRESS)
     return Progress.from_json(json.loads((folder / _PROGRESS).read_text()))

@@ -33,7 +33,7 @@ class RunFolder:
     @contextlib.contextmanager
     def claimed(self) -> Iterator[None]:
         """Holds the folder against other processes. The system lets go if this one is killed."""
-        if (self.path / checkpoints.CHECKSUMS).exists() or (self.path / "params").is_dir():
+        if checkpoints.is_step(self.path):
             raise InputError(
                 f"{self.path} is one step of a run. To resume, give the run's folder as --workdir; "
                 "to start a new run from this step, give it as --init-from."

@@ -37,7 +37,7 @@ class StoredModel:
 def load_model(checkpoint: str | Path) -> StoredModel:
     """Opens one step's folder, or a run's best step. Without validation the latest is the best."""
     path = Path(checkpoint).expanduser().resolve()
-    if (path / checkpoints.CHECKSUMS).exists() or (path / "params").is_dir():
+    if checkpoints.is_step(path):
         return _load_step(path)
     run = RunFolder(path.parent if path.name == CHECKPOINTS else path)
     config = run.config() if run.path.is_dir() else None
