@@ -1,6 +1,7 @@
-"""Where caches live, and how a file is written so that no reader sees half of it."""
+"""Where caches live, and how files are checked, and written so that no reader sees half of one."""
 
 import contextlib
+import hashlib
 import os
 import uuid
 from collections.abc import Iterator
@@ -32,3 +33,8 @@ def write_text(path: Path, text: str) -> None:
     """Writes UTF-8 text, all or nothing."""
     with replacing(path) as scratch:
         scratch.write_text(text, encoding="utf-8", errors="backslashreplace")
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

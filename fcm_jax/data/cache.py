@@ -47,11 +47,7 @@ def digest(*parts: Any) -> str:
 
 def digest_files(paths: Iterable[Path]) -> str:
     """A name for the bytes of files. Sizes and dates can stay the same when a file changes."""
-    digests = []
-    for path in paths:
-        with path.open("rb") as file:
-            digests.append(hashlib.file_digest(file, "sha256").hexdigest())
-    return digest(digests)
+    return digest([storage.sha256(path) for path in paths])
 
 
 class Cache:

@@ -11,7 +11,7 @@ from fcm_jax.data.decoding import tupled
 from fcm_jax.data.labelling import labels_entry
 from fcm_jax.data.scenes import Scene, SceneSet, Source
 from fcm_jax.data.wording import counted
-from fcm_jax.lightfield.geometry import view_positions
+from fcm_jax.lightfield.geometry import centre_of, view_positions
 from fcm_jax.synthesis.config import RENDERER_VERSION, SynthesisConfig
 
 if TYPE_CHECKING:
@@ -78,13 +78,12 @@ def _recipe(config: SynthesisConfig) -> str:
 
 
 def _describe(rendered: "RenderedScene", views: int) -> Scene:
-    centre = rendered.views[len(rendered.views) // 2]
     height, width = rendered.labels.shape
     low, high = rendered.disparity
     return Scene(
         name=rendered.name,
         material=rendered.material,
-        digest=cache.digest(centre),
+        digest=cache.digest(centre_of(rendered.views)),
         size=(height, width),
         grid=(views, views),
         has_mask=True,

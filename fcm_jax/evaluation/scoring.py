@@ -14,6 +14,7 @@ from fcm_jax.evaluation.selection import Selection
 from fcm_jax.inference.cells import label_cells
 from fcm_jax.inference.network import Network
 from fcm_jax.inference.prediction import Prediction
+from fcm_jax.lightfield.geometry import centre_of
 from fcm_jax.lightfield.palette import palette
 from fcm_jax.lightfield.types import IGNORE, LabelMap, Picture, Views
 from fcm_jax.reporting import metrics
@@ -52,7 +53,7 @@ def score_patches(network: Network, selection: Selection, center_only: bool = Fa
                 f"{names[truth[worst]]} taken for {names[predicted[worst]]} "
                 f"({confidence[worst]:.0%}) in {scenes.scenes[index].name}"
             )
-            picture = np.array(views[len(views) // 2][y : y + size, x : x + size])
+            picture = np.array(centre_of(views)[y : y + size, x : x + size])
             mistakes.append((confidence[worst], Example(caption, (picture,))))
             mistakes = heapq.nlargest(_MISTAKES, mistakes, key=lambda mistake: mistake[0])
     per_scene = np.array(matrices, np.int64).reshape(-1, len(names), len(names))
@@ -70,7 +71,7 @@ def score_maps(
 
     def maps(index: int) -> tuple[Picture, LabelMap, LabelMap]:
         views = _views(selection, index, center_only)
-        centre = views[len(views) // 2]
+        centre = centre_of(views)
         prediction = Prediction(classes, centre, label_cells(network, views), refine)
         return centre, selection.label_ids[selection.scenes.labels(index)], prediction.labels
 
@@ -96,7 +97,7 @@ def score_maps(
 
 def _views(selection: Selection, index: int, center_only: bool) -> Views | list[Picture]:
     views = selection.scenes.views(index)
-    return [views[len(views) // 2]] * len(views) if center_only else views
+    return [centre_of(views)] * len(views) if center_only else views
 
 
 def _with_progress(indices: Sequence[int]) -> Iterable[int]:

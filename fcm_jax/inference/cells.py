@@ -11,6 +11,7 @@ import scipy.special
 from jaxtyping import Float32
 
 from fcm_jax.inference.network import Network
+from fcm_jax.lightfield.geometry import centre_of
 from fcm_jax.lightfield.types import Picture, Views
 from fcm_jax.lightfield.windows import cut_window
 from fcm_jax.models.fcm import Outputs
@@ -62,7 +63,7 @@ def _tiled(network: Network, views: Views | Sequence[Picture]) -> Outputs:
     config, (height, width) = network.config, views[0].shape[:2]
     span = TILE * config.cell
     side = span + 2 * config.margin
-    scene = network.appearance and network.appearance.of_scene(views[len(views) // 2])
+    scene = network.appearance and network.appearance.of_scene(centre_of(views))
     centres = (np.arange(TILE) + 0.5) * config.cell
 
     tiles: list[Outputs] = []

@@ -1,6 +1,7 @@
 """Which views a model reads, and the flips and turns that keep a light field physical."""
 
 import functools
+from collections.abc import Sequence
 
 import numpy as np
 from jaxtyping import Int, Shaped
@@ -38,6 +39,11 @@ def slice_indices(n: int) -> Int[np.ndarray, "4 n"]:
 def central_view(light_field: LightField) -> Picture:
     """The view that label maps belong to. On an even grid, the one just past the middle."""
     return light_field[light_field.shape[0] // 2, light_field.shape[1] // 2]
+
+
+def centre_of(views: Views | Sequence[Picture]) -> Picture:
+    """The central view, among views in the order of `view_positions`."""
+    return views[len(views) // 2]
 
 
 def most_views(grid: tuple[int, ...]) -> int:

@@ -58,11 +58,7 @@ def file_digest(path: Path) -> str:
     """A file's SHA-256. A large file is read again only when its size, times or inode change."""
     stat = path.stat()
     if stat.st_size < 1 << 24:
-        return _sha256(path).item()
+        return storage.sha256(path)
     identity = (str(path.resolve()), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
-    return ArrayCache("digests").fetch(content_key(*identity), lambda: _sha256(path)).item()
-
-
-def _sha256(path: Path) -> np.ndarray:
-    with path.open("rb") as file:
-        return np.array(hashlib.file_digest(file, "sha256").hexdigest())
+    key = content_key(*identity)
+    return ArrayCache("digests").fetch(key, lambda: np.array(storage.sha256(path))).item()

@@ -2,7 +2,6 @@
 
 import dataclasses
 import errno
-import hashlib
 import json
 import os
 import shutil
@@ -13,6 +12,7 @@ from typing import Any
 import jax
 import orbax.checkpoint as ocp
 
+from fcm_jax import storage
 from fcm_jax.errors import InputError
 from fcm_jax.models.building import Params
 from fcm_jax.runs.progress import Progress
@@ -48,7 +48,7 @@ def write(folder: Path, snapshot: Snapshot, records: Iterable[Path]) -> None:
             shutil.copyfile(record, scratch / record.name)
         (scratch / _PROGRESS).write_text(json.dumps(dataclasses.asdict(snapshot.progress)))
         files = sorted(path for path in scratch.rglob("*") if path.is_file())
-        sums = {path.relative_to(scratch).as_posix(): _checksum(path) for path in files}
+        sums = {path.relative_to(scratch).as_posix(): storage.sha256(path) for path in files}
         (scratch / CHECKSUMS).write_text(json.dumps(sums, indent=1))
         for path in (*scratch.rglob("*"), scratch):
             _flush(path)
@@ -104,7 +104,7 @@ def _verify(folder: Path, *prefixes: str) -> None:
         sums = json.loads((folder / CHECKSUMS).read_text())
         for prefix in prefixes:
             for name in [name for name in sums if name.startswith(prefix)] or [prefix]:
-                if _checksum(folder / name) != sums[name]:
+                if storage.sha256(folder / name) != sums[name]:
                     raise ValueError(name)
     except (OSError, ValueError, LookupError, TypeError) as error:
         if isinstance(error, OSError) and error.errno not in (errno.ENOENT, errno.EIO):
@@ -112,11 +112,6 @@ def _verify(folder: Path, *prefixes: str) -> None:
         raise DamagedError(
             f"Checkpoint {folder} is damaged: {name} is missing or altered."
         ) from error
-
-
-def _checksum(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _flush(path: Path) -> None:

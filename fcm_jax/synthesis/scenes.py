@@ -46,8 +46,6 @@ class RenderedScene:
     """Of the central view, over `class_names`."""
     disparity: tuple[float, float]
     """The lowest and the highest in the picture, in pixels per view."""
-    group: str
-    """Scenes of one group belong on one side of a split. Twins share it; else it is the name."""
 
 
 def class_names(config: SynthesisConfig) -> tuple[str, ...]:
@@ -76,7 +74,6 @@ def render_scene(
     _check_request(config, material, positions)
     # Twins draw the same random numbers, and so have the same stage and the same noise.
     origin = SOLID if config.twins else material
-    name, group = f"{material}/{index + 1:03}", f"{origin}/{index + 1:03}"
     rng = np.random.default_rng([config.seed, zlib.crc32(os.fsencode(origin)), index])
     stage = _stage(rng, config, material)
     lit = illuminate(stage.surface, stage.lighting, stage.backdrop)
@@ -99,7 +96,7 @@ def render_scene(
     if config.twins:
         labels[:] = class_names(config).index(material) + 1
     extent = float(disparity[PICTURE].min()), float(disparity[PICTURE].max())
-    return RenderedScene(name, material, np.stack(views), labels, extent, group)
+    return RenderedScene(f"{material}/{index + 1:03}", material, np.stack(views), labels, extent)
 
 
 def _check_request(config: SynthesisConfig, material: str, positions: np.ndarray) -> None:

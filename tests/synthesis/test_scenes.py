@@ -39,7 +39,6 @@ def test_every_class_renders_with_its_name_labels_and_lytro_like_disparity():
         assert (scene.views.shape, scene.views.dtype) == ((3, 64, 64, 3), np.uint8)
         assert (scene.labels.shape, scene.labels.dtype) == ((64, 64), np.uint8)
         assert (scene.labels == label).mean() > 0.5
-        assert scene.group == scene.name
         assert -0.75 < scene.disparity[0] < scene.disparity[1] < 0.75
         assert 40 < scene.views.mean() < 215
 
@@ -89,9 +88,7 @@ def test_mean_colour_does_not_give_the_class_away():
 def test_twins_share_their_central_view_and_only_the_print_is_flat():
     assert class_names(TWINS) == ("Print", "Solid")
     scenes = list(render_scenes(TWINS, CROSS))
-    assert len({scene.group for scene in scenes}) == TWINS.scenes
     for flat, solid in zip(scenes[: TWINS.scenes], scenes[TWINS.scenes :], strict=True):
-        assert flat.group == solid.group
         assert (flat.labels == 1).all() and (solid.labels == 2).all()
         np.testing.assert_array_equal(flat.views[0], solid.views[0])
         for view in (1, 2):
