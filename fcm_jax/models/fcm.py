@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, Shaped, UInt8
 
 from fcm_jax.lightfield.geometry import slice_indices
 from fcm_jax.models.config import ModelConfig
-from fcm_jax.models.initializers import gate_bias, gate_kernel
+from fcm_jax.models.initializers import gate_bias, gate_kernel, merge_kernel
 from fcm_jax.models.layers import GATES, BiLSTM, ShallowCNN
 
 FEATURES = 256
@@ -53,7 +53,8 @@ class FCM(nn.Module):
             2 * GATES, dtype=self.dtype, kernel_init=gate_kernel, bias_init=gate_bias
         )
         self.lstm = _shared(BiLSTM)(self.config.activation)
-        self.reduce = nn.Dense(FEATURES, kernel_init=xavier)
+        plain = self.paper_init or self.config.views == 1
+        self.reduce = nn.Dense(FEATURES, kernel_init=xavier if plain else merge_kernel)
         self.classify = nn.Dense(self.outputs, kernel_init=xavier)
 
     def __call__(self, views: UInt8[Array, "B views H W 3"]) -> Outputs:

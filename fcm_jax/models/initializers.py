@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 _TEXTURE_GAIN = 10  # local contrast is about a tenth of the range of colours
+_CONTRAST_GAIN = 4
 
 
 def filters(layer: int, paper: bool) -> nn.initializers.Initializer:
@@ -45,3 +46,14 @@ def gate_kernel(key: Array, shape: tuple[int, ...], dtype: Any = jnp.float32) ->
 def gate_bias(_key: Array, shape: tuple[int, ...], dtype: Any = jnp.float32) -> Array:
     """One for each direction's forget gate, zero for the rest."""
     return jnp.repeat(jnp.array([0, 1, 0, 0] * 2, dtype), shape[0] // 8)
+
+
+def merge_kernel(key: Array, shape: tuple[int, ...], dtype: Any = jnp.float32) -> Array:
+    """Half of the features start as contrasts between perpendicular slices.
+
+    The slices share their weights, so a contrast is zero for whatever looks the same from every
+    side, vignetting included. From random weights, appearance drowns the small rest.
+    """
+    slices = nn.initializers.xavier_uniform()(key, shape, dtype).reshape(2, 2, -1, shape[1])
+    contrasts = _CONTRAST_GAIN * jnp.stack([slices[0], -slices[0]])
+    return jnp.where(jnp.arange(shape[1]) % 2 == 1, contrasts, slices).reshape(shape)
