@@ -1,6 +1,7 @@
 """From places to pixels: on the host from the cache, or on an accelerator that holds the scenes."""
 
 import functools
+import math
 from collections.abc import Sequence
 
 import jax
@@ -14,6 +15,7 @@ from fcm_jax.lightfield.geometry import SYMMETRIES, view_order
 from fcm_jax.lightfield.windows import cut_window
 
 _CHUNK = 1 << 16  # pixels sent at a time: one shape, so one compilation
+_ALIGNMENT = 64  # bytes
 
 
 def cut_on_host(
@@ -21,7 +23,7 @@ def cut_on_host(
 ) -> UInt8[np.ndarray, "... views S S 3"]:
     """The windows at (scene index, top, left, symmetry)."""
     n, rows = scenes.views_per_side, places.reshape(-1, 4).tolist()
-    windows = np.empty((len(rows), _view_count(scenes), size, size, 3), np.uint8)
+    windows = _aligned((len(rows), _view_count(scenes), size, size, 3))
     for window, (index, top, left, symmetry) in zip(windows, rows, strict=True):
         cut_window(scenes.views(index), top, left, window, n=n, symmetry=symmetry)
     return windows.reshape(*places.shape[:-1], *windows.shape[1:])
@@ -89,6 +91,12 @@ def _cut(pixels: Array, orders: Array, rows: Array, size: int, sharding: NamedSh
 def _reflect(position: Array, size: Array) -> tuple[Array, Array]:
     copy, offset = jnp.divmod(position, size)
     return jnp.where(copy & 1, size - 1 - offset, offset), copy & 1
+
+
+def _aligned(shape: tuple[int, ...]) -> UInt8[np.ndarray, "..."]:
+    """An empty array that a CPU device can take over without a copy."""
+    memory = np.empty(math.prod(shape) + _ALIGNMENT, np.uint8)
+    return memory[-memory.ctypes.data % _ALIGNMENT :][: math.prod(shape)].reshape(shape)
 
 
 def _view_count(scenes: SceneSet) -> int:

@@ -19,7 +19,7 @@ def cut_window(
     n: int,
     symmetry: int = 0,
 ) -> Views:
-    """Fills `out` from the views of an n x n light field. Only square windows can be transposed.
+    """Fills `out`, in C order, from the views of an n x n light field. Only squares can be turned.
 
     Past the border stands the mirrored light field, views and all, so that parallax keeps its
     direction there and a model meets nothing like the zero padding that spoils corners.
@@ -32,9 +32,11 @@ def cut_window(
             order = view_order(n, mirror | symmetry & 4, whole_grid).tolist()
             for target, source in zip(out, order, strict=True):
                 block = views[source][from_rows, from_columns]
-                block = cv2.flip(block, _FLIP_CODES[mirror]) if mirror else block
                 if symmetry & 4:
-                    target[columns, rows] = cv2.transpose(block)
+                    block = cv2.flip(block, _FLIP_CODES[mirror]) if mirror else block
+                    cv2.transpose(block, target[columns, rows])
+                elif mirror:
+                    cv2.flip(block, _FLIP_CODES[mirror], target[rows, columns])
                 else:
                     target[rows, columns] = block
     return out

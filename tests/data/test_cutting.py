@@ -43,7 +43,7 @@ def test_a_window_is_a_piece_of_the_mirrored_light_field(n, whole_grid, top, lef
     piece = mirrored_all_round(light_field, 2)[:, :, 10 + top :, 14 + left :][:, :, :size, :size]
     expected = select_views(turned(piece, symmetry), n, whole_grid)
     views = select_views(light_field, n, whole_grid)
-    found = cut_window(views, top, left, np.zeros_like(expected), n=n, symmetry=symmetry)
+    found = cut_window(views, top, left, np.zeros(expected.shape, "u1"), n=n, symmetry=symmetry)
     np.testing.assert_array_equal(found, expected)
 
 
