@@ -1,5 +1,6 @@
 """The paper's two ablations and its comparison of models, as ordinary runs with one budget."""
 
+import json
 import logging
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -56,13 +57,14 @@ def ablate(options: AblationOptions) -> Path:
             )
             _check_budget(run)
             try:
-                if train(run).stopped_by:
-                    raise KeyboardInterrupt
+                outcome = train(run)
             except CannotLearnError as error:
                 failed.append(f"{name}, seed {seed}")
                 log.warning(f"Left out: {str(error).split('. ')[0]}.")
                 continue
-            metrics = evaluate(EvalOptions(run.workdir)).metrics
+            if outcome.stopped_by:
+                raise KeyboardInterrupt
+            metrics = _scores(run.workdir, outcome.progress.best_step or outcome.progress.step)
             results.append(Result(name, settings["views"], settings.get("layers"), seed, metrics))
     if not results:
         raise InputError(f"no run in {options.workdir} learnt anything. Check the data's labels.")
@@ -70,6 +72,16 @@ def ablate(options: AblationOptions) -> Path:
     return write_ablation(
         options.workdir, results, failed, budget, paper_dataset=scenes.source.is_paper_dataset
     )
+
+
+def _scores(run: Path, step: int) -> dict[str, Any]:
+    """Kept apart from `eval/`, where the user may have scored something else."""
+    out = run / "ablation"
+    if (out / "report.html").exists():
+        stored = json.loads((out / "metrics.json").read_text(encoding="utf-8"))
+        if stored["step"] == step:
+            return stored
+    return evaluate(EvalOptions(run, out=out)).metrics
 
 
 def _check_backbones(variants: Iterable[dict[str, Any]], patch_size: int) -> None:
