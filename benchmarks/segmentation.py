@@ -1,4 +1,4 @@
-"""A map's time against sliding the patch model, and the memory of a very large one.
+"""A map's time, against sliding and against the shipped model, and the memory of a large one.
 
 python -m benchmarks.segmentation [LIGHT_FIELD]
 """
@@ -50,15 +50,17 @@ def main() -> None:
     light_field = read_light_field(path) if path else np.ascontiguousarray(drifting_texture(0, 7))
     network, predictor = untrained(7)
     views = select_views(light_field, 7)
+    shipped = Predictor.load()
     works = {
         "dense map, checks and refined edges included": lambda: (
             predictor.predict(light_field).labels
         ),
         "patch model at every cell": lambda: slide(network, views, 16),
+        "shipped model": lambda: shipped.predict(light_field).labels,
     }
     times = interleaved(works, rounds=3)
     for name, time in times.items():
-        print(f"{name}: {time:.2f} s, {time / min(times.values()):.1f}x")
+        print(f"{name}: {time:.2f} s, {time / next(iter(times.values())):.1f}x")
 
 
 if __name__ == "__main__":

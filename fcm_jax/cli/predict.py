@@ -20,7 +20,7 @@ class Arguments:
     out: Path
     """The folder to write to."""
     checkpoint: Path | None = None
-    """A run, one of its steps, or the output of `fcm probe`."""
+    """A run, one of its steps, or the output of `fcm probe`. Unset: the shipped model."""
     probabilities: bool = False
     """Also save each pixel's class probabilities."""
     features: bool = False
@@ -47,6 +47,8 @@ def main(argv: list[str]) -> int:
     predictor = Predictor.load(arguments.checkpoint)
     if arguments.features and not predictor.has_features:
         raise InputError("a classifier of `fcm probe` has no such features. Leave out --features.")
+    for note in predictor.notes:
+        print(note)
 
     arguments.out.mkdir(parents=True, exist_ok=True)
     jobs, done = files.plan_jobs(sources, arguments.out), 0
@@ -64,7 +66,7 @@ def main(argv: list[str]) -> int:
         done += 1
         share = prediction.shares[prediction.material]
         print(f"{job.stem}: {prediction.material} ({share:.0%}), {job.file('.overlay.png')}")
-        for note in prediction.notes:
+        for note in prediction.notes[len(predictor.notes) :]:
             print(f"  {note}")
     if failures and done:
         _report(f"{failures} of {failures + done} inputs failed; the rest are in {arguments.out}.")

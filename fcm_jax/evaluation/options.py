@@ -17,7 +17,7 @@ class EvalOptions:
     """Scores a trained model, and writes metrics.json and report.html."""
 
     checkpoint: Path
-    """A run folder, for its best step, or one step's folder."""
+    """A run folder, for its best step; one step's folder; or "shipped"."""
     data: str | None = None
     """lf_material, synthetic or a scene folder. Unset: what the run was trained on."""
     split: SplitName = "test"

@@ -19,6 +19,7 @@ from fcm_jax.lightfield.types import OTHER_NAME
 from fcm_jax.models.building import count_parameters
 from fcm_jax.pretrained.cache import ArrayCache
 from fcm_jax.reporting.evaluation_report import write_report
+from fcm_jax.runs import shipped
 from fcm_jax.runs.config import RunConfig
 from fcm_jax.runs.stored import load_model
 
@@ -35,6 +36,8 @@ def evaluate(options: EvalOptions) -> Evaluation:
     config, task = stored.config, options.task or stored.config.model.task
     if task == "patch" and config.model.task == "segment":
         raise InputError(f"{options.checkpoint} is a dense model. Leave out --task patch.")
+    if stored.is_shipped and None in (options.data, options.out):
+        raise InputError("the shipped model has no data or run folder. Give --data and --out.")
     scenes = _open(options, config)
     log.info(f"Data: {scenes.source.description}")
     selection = select(stored, scenes, options.split)
@@ -59,6 +62,7 @@ def evaluate(options: EvalOptions) -> Evaluation:
         )
 
     notes = [*selection.notes, *_remarks(options, config, scenes, selection.indices)]
+    notes += [shipped.NOTE] if stored.is_shipped else []
     metrics = {
         "data": scenes.source.description,
         "trained_on": config.data.description,

@@ -44,7 +44,7 @@ def select(stored: StoredModel, scenes: SceneSet, side: SplitName) -> Selection:
             {*map(digests.get, names), *more_digests},
         )
         return {
-            i for i, s in enumerate(scenes.scenes) if s.name in by_name or s.digest in by_digest
+            i for i, s in enumerate(scenes.scenes) if s.name in by_name or s.is_among(by_digest)
         }
 
     seen = matching(split.train + split.validation, parent.seen if parent else ())

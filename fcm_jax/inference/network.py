@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Int
 
 from fcm_jax.errors import InputError
+from fcm_jax.lightfield.geometry import centre_of
 from fcm_jax.lightfield.types import Picture, Views
 from fcm_jax.lightfield.windows import cut_window
 from fcm_jax.models.backend import compiler_options, micro_batch_limit
@@ -65,7 +66,8 @@ class Network:
         limit = micro_batch_limit(config.view_count * size**2) or _LARGEST_CHUNK
         chunk = min(limit, _LARGEST_CHUNK)
         if self.appearance:
-            context = self.appearance.of_patches(patches_at(views[len(views) // 2], corners, size))
+            patches = patches_at(centre_of(views), corners, size)
+            context = self.appearance.of_patches(patches, config.zoom)
         results = []
         for start in range(0, len(corners), chunk):
             # The last chunk repeats a patch to keep the compiled shape; the surplus is dropped.
@@ -85,9 +87,9 @@ def load_appearance(
     model: ModelConfig, fingerprint: str | None, cache: ArrayCache | None = None
 ) -> Appearance | None:
     """The frozen backbone of a two-stream model, with the very weights that it was trained on."""
-    if model.name != "two-stream" or not model.backbone:
+    if not model.reads_features:
         return None
-    backbone = load_trunk(model.backbone)
+    backbone = load_trunk(str(model.backbone))
     if backbone.fingerprint != fingerprint:
         raise InputError(
             f"the model was trained on other weights of {backbone.name} than those found here. "

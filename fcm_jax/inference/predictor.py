@@ -18,6 +18,7 @@ from fcm_jax.lightfield.geometry import central_view, crop_grid, view_positions
 from fcm_jax.lightfield.parallax import combine_view_axes, measure_parallax
 from fcm_jax.lightfield.reading import read
 from fcm_jax.lightfield.types import OTHER_NAME, LightField, Picture, ReadOptions
+from fcm_jax.runs import shipped
 from fcm_jax.runs.classifier import is_classifier
 from fcm_jax.runs.stored import load_model
 
@@ -36,26 +37,27 @@ class Predictor:
     disparity: tuple[float, float] | None = None
     """The range that the model was trained on, in pixels per view."""
     has_features: bool = True
+    notes: tuple[str, ...] = ()
+    """What holds for every map of this model."""
 
     @classmethod
     def load(cls, checkpoint: str | os.PathLike[str] | None = None) -> Self:
-        """A run folder, one of its steps, or the output of `fcm probe`."""
-        if checkpoint is None:
-            raise InputError(
-                "no weights come with the package. Give --checkpoint: a run of `fcm train`, such "
-                "as runs/demo, or the output of `fcm probe`."
-            )
-        if is_classifier(Path(checkpoint)):
-            probe = ProbeModel.load(Path(checkpoint))
+        """A run folder, one of its steps, the output of `fcm probe`, or the shipped model."""
+        path = shipped.FOLDER if checkpoint is None else Path(checkpoint)
+        if is_classifier(path):
+            probe = ProbeModel.load(path)
             classes = tuple(name for name in probe.classes if name.casefold() != OTHER_NAME)
             return cls(classes, 1, functools.partial(_probe_cells, probe), has_features=False)
-        stored = load_model(Path(checkpoint))
-        config, labeller = (
-            stored.config,
-            functools.partial(label_cells, Network.of(stored).for_maps()),
+        stored = load_model(path)
+        config, network = stored.config, Network.of(stored).for_maps()
+        return cls(
+            config.classes,
+            config.model.views,
+            functools.partial(label_cells, network),
+            config.model.whole_grid,
+            config.data.disparity,
+            notes=(shipped.NOTE,) if stored.is_shipped else (),
         )
-        model = config.model
-        return cls(config.classes, model.views, labeller, model.whole_grid, config.data.disparity)
 
     def predict(
         self,
@@ -89,7 +91,7 @@ class Predictor:
                 "with fewer --views, or name --layout and --grid if the file was misread."
             )
         grid = crop_grid(light_field, self.views)
-        notes = tuple(self._check_parallax(grid, view_axes))
+        notes = (*self.notes, *self._check_parallax(grid, view_axes))
         views = [grid[u, v] for u, v in view_positions(self.views, self._whole_grid)]
         centre = np.array(central_view(light_field))
         return Prediction(self.classes, centre, self._label_cells(views), refine, notes)

@@ -13,6 +13,7 @@ Precision: TypeAlias = Literal["float32", "bfloat16"]
 VIEW_COUNTS = (1, 3, 5, 7, 9)
 MAX_LAYERS = 7
 MAX_PATCH_SIZE = 512
+MAX_ZOOM = 8
 HALO = (1, 2)
 """Feature cells at the start and the end of an axis that the CNN's zero padding reaches."""
 
@@ -28,6 +29,8 @@ class ModelConfig:
     patch_size: int = 128
     activation: Activation = "tanh"
     backbone: str | None = None
+    zoom: float = 1.0
+    """How much a patch is enlarged for the two-stream model's frozen backbone."""
 
     def __post_init__(self) -> None:
         if self.views not in VIEW_COUNTS:
@@ -39,6 +42,8 @@ class ModelConfig:
                 f"--patch-size is {self.patch_size}; with {self.layers} layers it must be a "
                 f"multiple of {self.stride}, up to {MAX_PATCH_SIZE}."
             )
+        if not 0 < self.zoom <= MAX_ZOOM:
+            raise InputError(f"--zoom is {self.zoom}; it must be above 0 and up to {MAX_ZOOM}.")
         if self.task == "segment" and self.name not in ("fcm", "two-stream"):
             raise InputError(f"--model {self.name} classifies patches; use --task patch.")
         if self.name == "fcm" and self.backbone:
@@ -61,6 +66,11 @@ class ModelConfig:
     def reads_pixels(self) -> bool:
         """False for the two-stream model of one view, which has frozen features and no more."""
         return self.name != "two-stream" or self.views > 1
+
+    @property
+    def reads_features(self) -> bool:
+        """Whether a frozen backbone describes the central view for it."""
+        return self.name == "two-stream" and self.backbone is not None
 
     @property
     def view_count(self) -> int:

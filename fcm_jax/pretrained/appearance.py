@@ -63,9 +63,11 @@ class Appearance:
     backbone: Backbone
     cache: ArrayCache | None = None
 
-    def of_patches(self, patches: UInt8[np.ndarray, "B S S 3"]) -> Float16[np.ndarray, "B D"]:
-        """Each patch's descriptor. The backbone sees nothing around it."""
-        side = self._multiple(patches.shape[1])
+    def of_patches(
+        self, patches: UInt8[np.ndarray, "B S S 3"], zoom: float
+    ) -> Float16[np.ndarray, "B D"]:
+        """Each patch's descriptor. The backbone sees it enlarged, and nothing around it."""
+        side = self._multiple(zoom * patches.shape[1])
 
         def compute() -> np.ndarray:
             sized = np.stack([_resize(patch, side, side) for patch in patches])
@@ -74,7 +76,7 @@ class Appearance:
             found = [extract(self.backbone, chunk).descriptor for chunk in chunks]
             return np.concatenate(found)[: len(patches)]
 
-        return self._fetch("patches", patches, compute)
+        return self._fetch(f"patches at {side}", patches, compute)
 
     def of_scene(self, view: Picture) -> SceneFeatures:
         """The whole view, at one size however many pixels it has."""

@@ -12,7 +12,8 @@ from fcm_jax.models.config import ModelConfig, Precision
 from fcm_jax.synthesis.config import SynthesisConfig
 
 FORMAT = "fcm-jax run"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 1 has no `model.zoom` and no `recipe.full_rate_inputs`, and means their defaults."""
 
 Preset: TypeAlias = Literal["default", "paper"]
 
@@ -38,6 +39,8 @@ class Recipe:
     decay_factor: float = 0.1
     adam_b1: float = 0.9
     adam_b2: float = 0.99
+    full_rate_inputs: int | None = None
+    """A layer whose units have more inputs than this learns more slowly, in proportion."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -99,7 +102,7 @@ class RunConfig:
             if stored["format"] != FORMAT:
                 raise ValueError(f"its format is {stored['format']!r}")
             if stored["format_version"] <= FORMAT_VERSION:
-                return cls._from_version_1(stored)
+                return cls._from_json(stored)
         except (ValueError, LookupError, TypeError) as error:
             raise InputError(
                 f"{path} is not the config of an fcm run, or it is damaged ({error!r}). "
@@ -111,7 +114,7 @@ class RunConfig:
         )
 
     @classmethod
-    def _from_version_1(cls, stored: dict[str, Any]) -> Self:
+    def _from_json(cls, stored: dict[str, Any]) -> Self:
         data, parent = stored["data"], stored["parent"]
         nested = {
             "disparity": data["disparity"] and tuple(data["disparity"]),

@@ -39,12 +39,12 @@ class Progress:
     """Since the run was last checked for collapse."""
     best_step: int | None = None
     """The one with the highest validation accuracy."""
-    best_loss: float | None = None
     stale: int = 0
     """Validations since the lowest loss."""
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
+        stored = {name: stored[name] for name in stored if name != "best_loss"}  # of format 1
         tallies: dict[str, Any] = {
             name: Tally(**stored[name] | {"per_class": tuple(stored[name]["per_class"])})
             for name in ("unlogged", "watched")

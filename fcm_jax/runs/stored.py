@@ -6,7 +6,7 @@ from pathlib import Path
 
 from fcm_jax.errors import InputError
 from fcm_jax.models.building import Params
-from fcm_jax.runs import checkpoints
+from fcm_jax.runs import checkpoints, shipped
 from fcm_jax.runs.checkpoints import DamagedError
 from fcm_jax.runs.config import RunConfig
 from fcm_jax.runs.folder import CHECKPOINTS, CONFIG, SPLIT, RunFolder
@@ -29,6 +29,11 @@ class StoredModel:
         return self.folder / SPLIT
 
     @property
+    def is_shipped(self) -> bool:
+        """Also true of a head that was rebuilt elsewhere."""
+        return shipped.holds_head(self.folder)
+
+    @property
     def run_folder(self) -> Path:
         """The run that the step lies in, or the step's folder if it was copied out of one."""
         return self.folder.parents[1] if self.folder.parent.name == CHECKPOINTS else self.folder
@@ -36,7 +41,11 @@ class StoredModel:
 
 def load_model(checkpoint: str | Path) -> StoredModel:
     """Opens one step's folder, or a run's best step. Without validation the latest is the best."""
-    path = Path(checkpoint).expanduser().resolve()
+    path = shipped.FOLDER if shipped.is_named(checkpoint) else Path(checkpoint)
+    path = path.expanduser().resolve()
+    if shipped.holds_head(path):
+        config = RunConfig.read(path / CONFIG)
+        return StoredModel(config, shipped.read_head(path), config.length.steps, (), path)
     if checkpoints.is_step(path):
         return _load_step(path)
     run = RunFolder(path.parent if path.name == CHECKPOINTS else path)

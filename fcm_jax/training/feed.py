@@ -81,12 +81,11 @@ def make_feeds(plan: Plan) -> tuple[Feed, Feed]:
     pixels: list[Input] = [Pixels(plan.scenes, samplers)] if model.reads_pixels else []
 
     def features(sampler: Sampler) -> list[Input]:
-        if model.name != "two-stream" or plan.backbone is None:
+        if not model.reads_features or plan.backbone is None:
             return []
         appearance = Appearance(plan.backbone, ArrayCache("appearance"))
-        if model.task == "segment":
-            return [CellFeatures(appearance, plan.scenes, sampler, model)]
-        return [PatchFeatures(appearance, plan.scenes, sampler)]
+        source = CellFeatures if model.task == "segment" else PatchFeatures
+        return [source(appearance, plan.scenes, sampler, model)]
 
     train, validation = (Feed(plan, sampler, pixels + features(sampler)) for sampler in samplers)
     return train, validation

@@ -12,7 +12,7 @@ from tqdm import tqdm
 from fcm_jax.data.cutting import ResidentScenes, can_address, cut_on_host, resident_bytes
 from fcm_jax.data.sampling import CROP_CELLS, Sampler
 from fcm_jax.data.scenes import SceneSet
-from fcm_jax.lightfield.geometry import transform_plane
+from fcm_jax.lightfield.geometry import centre_of, transform_plane
 from fcm_jax.models.config import ModelConfig
 from fcm_jax.pretrained.appearance import Appearance, patches_at
 from fcm_jax.training.steps import local_sharding
@@ -45,15 +45,15 @@ class Pixels:
 class PatchFeatures:
     """The descriptor of each patch of the grid, computed once."""
 
-    def __init__(self, appearance: Appearance, scenes: SceneSet, sampler: Sampler) -> None:
+    def __init__(
+        self, appearance: Appearance, scenes: SceneSet, sampler: Sampler, model: ModelConfig
+    ) -> None:
         starts = np.flatnonzero(np.diff(sampler.grid[:, 0])) + 1
         per_scene = np.split(sampler.grid, starts) if len(sampler.grid) else []
-        found = [
-            appearance.of_patches(
-                patches_at(_centre(scenes, rows[0, 0]), rows[:, 1:3], sampler.size)
-            )
-            for rows in _with_progress(per_scene)
-        ]
+        found = []
+        for rows in _with_progress(per_scene):
+            patches = patches_at(centre_of(scenes.views(rows[0, 0])), rows[:, 1:3], sampler.size)
+            found.append(appearance.of_patches(patches, model.zoom))
         self._descriptors = np.concatenate(found) if found else np.empty(0)
 
     def at(self, ids: Int[np.ndarray, "D B"], places: Int32[np.ndarray, "D B 4"]) -> dict[str, Any]:
@@ -70,7 +70,7 @@ class CellFeatures:
         self._centres = model.margin + (np.arange(CROP_CELLS) + 0.5) * model.cell
         indices = np.unique(sampler.grid[:, 0]).tolist()
         self._features = {
-            i: appearance.of_scene(_centre(scenes, i)) for i in _with_progress(indices)
+            i: appearance.of_scene(centre_of(scenes.views(i))) for i in _with_progress(indices)
         }
 
     def at(self, ids: Int[np.ndarray, "D B"], places: Int32[np.ndarray, "D B 4"]) -> dict[str, Any]:
@@ -84,11 +84,6 @@ class CellFeatures:
             name: np.reshape(arrays, (*ids.shape, *arrays[0].shape))
             for name, arrays in (("context", contexts), ("local", cells))
         }
-
-
-def _centre(scenes: SceneSet, index: int) -> np.ndarray:
-    views = scenes.views(index)
-    return views[len(views) // 2]
 
 
 def _with_progress(items: Sequence[Any]) -> Any:

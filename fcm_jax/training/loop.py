@@ -108,12 +108,8 @@ def _note_validation(progress: Progress) -> Progress:
     lines = [line for line in progress.history if "validation_loss" in line]
     best = max(lines, key=lambda line: (line["validation_accuracy"], -line["validation_loss"]))
     lowest = min(lines, key=lambda line: line["validation_loss"])
-    return dataclasses.replace(
-        progress,
-        best_step=int(best["step"]),
-        best_loss=lowest["validation_loss"],
-        stale=len(lines) - 1 - lines.index(lowest),
-    )
+    stale = len(lines) - 1 - lines.index(lowest)
+    return dataclasses.replace(progress, best_step=int(best["step"]), stale=stale)
 
 
 class _Display:

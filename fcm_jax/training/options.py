@@ -39,6 +39,8 @@ class TrainOptions:
     """Depth of FCM's CNN. Unset: 4."""
     patch_size: int | None = None
     """In pixels. Unset: 128."""
+    zoom: float | None = None
+    """How much two-stream enlarges patches for its backbone. Unset: 1.3; 1 is quicker but worse."""
     batch_size: int | None = None
     """Over all devices. Unset: 64 patches, or 4 to 16 crops for --task segment."""
     epochs: int | None = None
@@ -54,7 +56,7 @@ class TrainOptions:
     checkpoint_every: int | None = None
     """Steps between checkpoints. Unset: at each validation. A new best is always saved."""
     init_from: Path | None = None
-    """A run or checkpoint whose weights, settings, data and split this run starts from."""
+    """A run, a checkpoint or "shipped", whose weights, settings, data and split to start from."""
     precision: Precision = "float32"
     """Of the convolutions. Weights, the LSTM and the optimiser stay in float32."""
     seed: int = 0

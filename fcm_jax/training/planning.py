@@ -20,6 +20,7 @@ from fcm_jax.models.building import build_model, output_names
 from fcm_jax.models.config import ModelConfig
 from fcm_jax.pretrained.appearance import load_trunk
 from fcm_jax.pretrained.weights import Backbone
+from fcm_jax.runs import shipped
 from fcm_jax.runs.config import DataRecord, Parent, RunConfig
 from fcm_jax.runs.folder import SPLIT, RunFolder
 from fcm_jax.runs.stored import StoredModel, load_model
@@ -30,6 +31,7 @@ from fcm_jax.training.recipes import choose_recipe
 log = logging.getLogger(__name__)
 
 _BACKBONES = {"two-stream": "dinov2-small", "center": "vgg-16", "angular-filter": "vgg-16"}
+_ZOOM = 1.3  # materials differ in textures that are finer than the backbone's tokens
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,6 +80,8 @@ def plan_run(options: TrainOptions) -> Plan:
     )
     _check_examples(scenes, train, model)
     recipe, length = choose_recipe(options, model, len(train.grid), train.size)
+    if own := _run_under_way(options):  # no option sets this, so a run keeps what it began with
+        recipe = dataclasses.replace(recipe, full_rate_inputs=own.recipe.full_rate_inputs)
     backbone = load_trunk(model.backbone) if model.backbone else None
     sides = [sorted(side) for side in vars(split).values()]
     record = DataRecord(
@@ -98,12 +102,15 @@ def plan_run(options: TrainOptions) -> Plan:
 def _heritage(options: TrainOptions) -> _Heritage | None:
     if options.init_from is None:
         return None
-    path, run = options.init_from.expanduser().resolve(), RunFolder(options.workdir)
+    path, run = options.init_from, RunFolder(options.workdir)
+    path = path if shipped.is_named(path) else path.expanduser().resolve()
     own = run.config()
     if own and own.parent and own.parent.path == str(path) and run.steps():
         # A run under way does not depend on its parent, which may have moved on or been deleted.
         return _Heritage(own.parent, own, run.path / SPLIT, None)
     start = load_model(path)
+    if start.is_shipped and (options.data is None or options.task != "segment"):
+        raise InputError("the shipped model makes maps. Give --task segment, and --data.")
     split, digests = read_stored_split(start.split_file)
     seen = {digests[name] for name in split.train + split.validation}
     seen.update(start.config.parent.seen if start.config.parent else ())
@@ -128,6 +135,7 @@ def _model(options: TrainOptions, inherited: ModelConfig | None) -> tuple[ModelC
         "layers": options.layers,
         "patch_size": options.patch_size,
         "backbone": options.backbone,
+        "zoom": options.zoom,
         "activation": "relu" if options.preset == "paper" else None,
     }
     asked = {name: value for name, value in asked.items() if value is not None}
@@ -160,13 +168,23 @@ def _model(options: TrainOptions, inherited: ModelConfig | None) -> tuple[ModelC
     asked |= {"task": options.task, "views": 7 if views is None else views}
     asked.setdefault("backbone", _BACKBONES.get(name))
     model = ModelConfig(**asked)
+    if options.zoom is not None and not (model.reads_features and model.task == "patch"):
+        raise InputError("--zoom is for the patches of --model two-stream. Leave it out.")
+    if model.reads_features and "zoom" not in asked:
+        own = _run_under_way(options)
+        model = dataclasses.replace(model, zoom=own.model.zoom if own else _ZOOM)
     build_model(model, 2)  # a backbone that does not fit is refused before any scene is read
     return model, views
 
 
+def _run_under_way(options: TrainOptions) -> RunConfig | None:
+    run = RunFolder(options.workdir)
+    return run.config() if run.steps() else None
+
+
 def _split(options: TrainOptions, scenes: SceneSet, heritage: _Heritage | None) -> Split:
     run, fingerprint = RunFolder(options.workdir), scenes.source.fingerprint
-    own = run.config() if run.steps() else None
+    own = _run_under_way(options)
     if options.split:
         split = read_split(options.split, scenes.scenes)
     elif own and own.data.fingerprint == fingerprint:
@@ -187,7 +205,7 @@ def _split(options: TrainOptions, scenes: SceneSet, heritage: _Heritage | None) 
 def _known_to_parent(options: TrainOptions, scenes: SceneSet, heritage: _Heritage) -> set[str]:
     """By content, and by name in the parent's own data, which may have been saved again."""
     seen, record = set(heritage.parent.seen), heritage.config.data
-    known = {scene.name for scene in scenes.scenes if scene.digest in seen}
+    known = {scene.name for scene in scenes.scenes if scene.is_among(seen)}
     if (record.location, record.synthesis.seed) == (scenes.source.location, options.synthetic.seed):
         split = read_stored_split(heritage.split_file)[0]
         known.update(split.train + split.validation)

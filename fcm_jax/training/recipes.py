@@ -9,6 +9,7 @@ from fcm_jax.training.options import TrainOptions
 _DECAY_EPOCHS = 10
 _MOST_EPOCHS = 50
 _WARMUP_STEPS = 100
+_FULL_RATE_INPUTS = 128
 # Floors, so that a dataset of a few scenes is not decayed to nothing within seconds.
 _FEWEST_DECAY_STEPS = 2000
 _FEWEST_VALIDATION_STEPS = 200
@@ -44,6 +45,7 @@ def choose_recipe(
     validate_every = options.validate_every or validate_every
 
     fine_tuned = model.name in ("center", "angular-filter")
+    one_view_fcm = model.name == "fcm" and model.views == 1  # no differences between views to lose
     recipe = Recipe(
         preset=options.preset,
         seed=options.seed,
@@ -58,6 +60,7 @@ def choose_recipe(
         clip_norm=None if paper else 5.0,
         precision=options.precision,
         most_cuts=None if paper else 1 if dense else 2,
+        full_rate_inputs=None if paper or fine_tuned or one_view_fcm else _FULL_RATE_INPUTS,
     )
     steps = options.steps or (options.epochs or 0) * epoch or steps
     length = Length(steps, options.steps is None, options.checkpoint_every or validate_every)

@@ -1,6 +1,7 @@
 """The loss, the optimiser, and their compiled steps over all devices."""
 
 import functools
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -45,7 +46,18 @@ def learning_rate(recipe: Recipe, step: Any) -> Any:
 def make_optimizer(recipe: Recipe) -> optax.GradientTransformation:
     adam = optax.adam(functools.partial(learning_rate, recipe), recipe.adam_b1, recipe.adam_b2)
     clip = optax.clip_by_global_norm(recipe.clip_norm) if recipe.clip_norm else optax.identity()
-    return optax.chain(clip, adam)
+    return optax.chain(clip, adam, _slow_wide_layers(recipe.full_rate_inputs or math.inf))
+
+
+def _slow_wide_layers(inputs: float) -> optax.GradientTransformation:
+    """Adam moves all of a unit's weights by the rate, and after a ReLU all of them the same way.
+
+    With thousands of inputs that saturates the LSTM's gates within a hundred steps, and they then
+    pass on nothing of the small differences between views.
+    """
+    return optax.stateless_with_tree_map(
+        lambda change, _: change * min(1, inputs / math.prod(change.shape[:-1]))
+    )
 
 
 def summed_loss(

@@ -7,7 +7,7 @@ import optax
 import pytest
 
 from fcm_jax.errors import InputError
-from fcm_jax.lightfield.geometry import select_views
+from fcm_jax.lightfield.geometry import select_views, view_positions
 from fcm_jax.models import convolution
 from fcm_jax.models.building import build_model, carry_over, count_parameters
 from fcm_jax.models.config import ModelConfig
@@ -62,6 +62,17 @@ def test_the_paper_network_has_its_parameter_count(views):
         build_model(config, 12).init, jax.random.key(0), random_views(config, 1)
     )
     assert count_parameters(shapes) == 4_659_804
+
+
+def test_half_of_the_fresh_features_answer_to_parallax_and_not_to_appearance():
+    config = ModelConfig(views=3, patch_size=16)
+    model, moving = build_model(config, 2), random_views(config, 4)
+    vignetting = 1 - 0.1 * np.square(view_positions(3) - 1).sum(-1)
+    still = np.uint8(moving[:, :1] * vignetting[:, None, None, None])
+    features = jax.jit(lambda x: model.init_with_output(jax.random.key(0), x)[0].features)
+    assert np.abs(features(still)[:, 1::2]).max() < 1e-5
+    assert features(still)[:, ::2].mean() > 0.01
+    assert features(moving)[:, 1::2].mean() > 0.1
 
 
 def test_widths_keep_doubling():

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from fcm_jax import InputError
+from fcm_jax.runs.config import FORMAT_VERSION
 from fcm_jax.runs.folder import RunFolder
 from fcm_jax.runs.stored import load_model
 from tests.toys import fcm, log_lines, read_json
@@ -15,12 +16,13 @@ def run(toy_run, tmp_path):
     return shutil.copytree(toy_run, tmp_path / "run")
 
 
-def test_a_run_of_format_1_scores_the_same_and_resumes(tmp_path):
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_a_run_of_each_format_scores_the_same_and_resumes(tmp_path, version):
     """The archive holds toy scenes and a run on them, with weights rounded to keep it small.
 
     It stands for what users have stored: never rebuild it.
     """
-    shutil.unpack_archive(Path(__file__).with_name("format_1.zip"), tmp_path)
+    shutil.unpack_archive(Path(__file__).with_name(f"format_{version}.zip"), tmp_path)
     run, data = tmp_path / "run", tmp_path / "scenes"
     expected = read_json(run / "eval/metrics.json")
     assert fcm("eval", "--checkpoint", run, "--data", data, "--out", tmp_path / "now") == 0
@@ -37,7 +39,7 @@ def test_a_run_of_format_1_scores_the_same_and_resumes(tmp_path):
 
 def test_a_newer_format_is_refused(run):
     (run / "config.json").write_text(
-        json.dumps(read_json(run / "config.json") | {"format_version": 2})
+        json.dumps(read_json(run / "config.json") | {"format_version": FORMAT_VERSION + 1})
     )
     with pytest.raises(InputError, match="Upgrade"):
         load_model(run)

@@ -1,5 +1,8 @@
 """The two-stream model, the baselines and `fcm ablate`, on backbones from the model hub."""
 
+import json
+import shutil
+
 import jax
 import numpy as np
 import pytest
@@ -36,6 +39,30 @@ def test_frozen_features_are_computed_once_and_see_only_the_patch(flat_run, monk
     assert fcm("eval", "--checkpoint", flat_run) == 0
 
 
+def test_zoom_enlarges_what_the_backbone_sees(flat_run, toy_data, tmp_path, monkeypatch, capsys):
+    sides, extract = set(), appearance.extract
+    monkeypatch.setattr(appearance, "extract", lambda b, x: sides.add(x.shape[1]) or extract(b, x))
+    command = ["train", "--workdir", tmp_path, "--data", toy_data, "--views", 1, "--batch-size", 8]
+    assert fcm(*command, *TWO_STREAM, "--zoom", 2, "--steps", 1) == 0
+    Predictor.load(tmp_path).predict(toys.plain_scene("Wood"))
+    assert sides == {64}
+    assert fcm(*command, *TWO_STREAM, "--zoom", 3) == 1
+    assert "zoom was 2.0 and is now 3.0" in capsys.readouterr().err
+    assert fcm(*command, "--zoom", 2) == 1
+    assert "--zoom is for" in capsys.readouterr().err
+
+
+def test_a_two_stream_run_of_format_1_goes_on_without_zoom(flat_run, toy_data, tmp_path):
+    run = shutil.copytree(flat_run, tmp_path / "run")
+    config = read_json(run / "config.json") | {"format_version": 1}
+    del config["model"]["zoom"], config["recipe"]["full_rate_inputs"]
+    (run / "config.json").write_text(json.dumps(config))
+    options = ["--views", 1, "--steps", 81, "--batch-size", 8, *TWO_STREAM]
+    assert fcm("train", "--workdir", run, "--data", toy_data, *options) == 0
+    new, old = load_model(flat_run).config, load_model(run).config
+    assert (new.model.zoom, old.model.zoom, old.recipe.full_rate_inputs) == (1.3, 1, None)
+
+
 def test_a_model_of_photographs_continues_on_light_fields(flat_run, toy_data, tmp_path):
     options = ["--init-from", flat_run, "--steps", 1, "--batch-size", 8]
     assert fcm("train", "--workdir", tmp_path, "--data", toy_data, *options) == 0
@@ -68,12 +95,15 @@ def test_ablate_trains_each_variant_once(tmp_path, capsys):
     assert "fcm-6-layers" in capsys.readouterr().err
 
     assert fcm(*command, "--only", "angular-filter", "--seeds", 0) == 0
+    first = out / "angular-filter/seed-0/ablation/metrics.json"
+    scored_at = first.stat().st_mtime_ns
     assert fcm(*command, "--only", "angular-filter", "angular-stream", "--seeds", 0) == 0
     assert capsys.readouterr().out.count("has finished") == 1
+    assert first.stat().st_mtime_ns == scored_at
     variants = read_json(out / "results.json")["variants"]
     assert list(variants) == ["angular-filter", "angular-stream"]
     for name, row in variants.items():
-        scored = read_json(out / name / "seed-0/eval/metrics.json")
+        scored = read_json(out / name / "seed-0/ablation/metrics.json")
         assert row["mean_class_accuracy"] == scored["mean_class_accuracy"]
     assert (out / "figure5.png").exists()
 

@@ -13,7 +13,14 @@ from fcm_jax.runs.progress import Progress, Tally
 from fcm_jax.training import health
 from fcm_jax.training.options import TrainOptions
 from fcm_jax.training.recipes import choose_recipe
-from fcm_jax.training.steps import Learner, MicroBatch, fetch_tallies, learning_rate, local_sharding
+from fcm_jax.training.steps import (
+    Learner,
+    MicroBatch,
+    fetch_tallies,
+    learning_rate,
+    local_sharding,
+    make_optimizer,
+)
 
 RECIPE = Recipe("default", 0, 6, 0.1, 0, 2, 1, 3, False, None, "float32")
 
@@ -48,6 +55,15 @@ def test_steps_over_padded_micro_batches_are_adam_on_the_mean_loss():
     np.testing.assert_allclose(learner.arrays()[0]["classify"]["kernel"], weights[:5], atol=1e-4)
 
 
+def test_a_wide_layer_moves_its_units_no_faster_than_a_narrow_one():
+    gradients = {"narrow": np.ones((128, 2)), "wide": np.ones((4, 4, 64, 2)), "bias": np.ones(999)}
+    optimizer = make_optimizer(dataclasses.replace(RECIPE, full_rate_inputs=128))
+    changes, _ = optimizer.update(gradients, optimizer.init(gradients))
+    assert changes["narrow"][:, 0].sum() == pytest.approx(-0.1 * 128, 1e-4)
+    assert changes["wide"][..., 0].sum() == pytest.approx(-0.1 * 128, 1e-4)
+    assert changes["bias"][0] == pytest.approx(-0.1, 1e-4)
+
+
 def test_warm_up_then_tenfold_cuts():
     recipe = dataclasses.replace(RECIPE, learning_rate=1.0, warmup_steps=4, decay_every=10)
     rates = [float(learning_rate(recipe, step)) for step in (0, 3, 9, 10, 20)]
@@ -64,6 +80,7 @@ def test_the_paper_preset_has_the_papers_numbers():
     assert (recipe.batch_size, recipe.learning_rate, recipe.decay_factor) == (64, 1e-3, 0.1)
     assert (recipe.adam_b1, recipe.adam_b2, recipe.decay_every) == (0.9, 0.99, 1000)
     assert (recipe.warmup_steps, recipe.augment, recipe.clip_norm) == (0, False, None)
+    assert recipe.full_rate_inputs is None
     assert (length.steps, length.stop_early) == (5000, True)
 
 

@@ -1,0 +1,89 @@
+"""The weights in the package, with the backbone that they fetch from the model hub."""
+
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from fcm_jax import Predictor
+from fcm_jax.data.splits import read_stored_split
+from fcm_jax.lightfield.palette import MATERIAL_COLOURS
+from fcm_jax.runs import shipped
+from fcm_jax.runs.stored import load_model
+from tests import toys
+from tests.toys import fcm, read_json
+
+
+def test_predict_needs_no_checkpoint_and_says_that_it_reads_one_view(tmp_path, capsys):
+    scene = toys.plain_scene("Wood", size=(60, 86))
+    np.save(tmp_path / "scene.npy", scene)
+    Image.fromarray(scene[1, 1]).save(tmp_path / "centre.png")
+    inputs, out = [tmp_path / "scene.npy", tmp_path / "centre.png"], tmp_path / "out"
+    assert fcm("predict", *inputs, "--out", out, "--probabilities") == 0
+    assert capsys.readouterr().out.count("central view only") == 1
+
+    summary = read_json(out / "scene.json")
+    assert summary["notes"] == [shipped.NOTE]
+    assert summary["labels"] == ["other", *sorted(MATERIAL_COLOURS)]
+    of_scene, of_centre = (np.load(out / f"{path.stem}.probabilities.npy") for path in inputs)
+    np.testing.assert_array_equal(of_scene, of_centre)
+    np.testing.assert_allclose(of_scene.sum(-1), 1, atol=1e-5)
+
+
+def test_it_names_real_light_fields_that_it_never_saw(real_data):
+    predictor = Predictor.load()
+    for path in sorted((real_data / "lytro_scenes/image").glob("*/001.jpg")):
+        assert predictor.predict(path).material == path.parent.name
+
+
+def test_it_was_not_trained_on_the_scenes_that_score_it(real_data):
+    _, seen = read_stored_split(load_model("shipped").split_file)
+    for folder, count in (("central_views", 937), ("masked_views", 0), ("lytro_scenes", 0)):
+        files = (real_data / folder / "image").glob("*/*.jpg")
+        assert sum(f"{file.parent.name}/{file.stem}" in seen for file in files) == count
+
+
+def test_the_datasets_own_files_of_its_training_scenes_are_no_test_scenes(tmp_path):
+    """It saw JPEGs, so the pixels differ: name and size must tell."""
+    seen = read_stored_split(load_model("shipped").split_file)[0].train[0]
+    material = seen.split("/")[0]
+    (tmp_path / "data" / material).mkdir(parents=True)
+    for seed, name in enumerate((seen, f"{material}/mine")):
+        scene = toys.plain_scene("Wood", seed, (376, 541), views=1)
+        np.save(tmp_path / "data" / f"{name}.npy", scene)
+    command = ["eval", "--checkpoint", "shipped", "--data", tmp_path / "data"]
+    assert fcm(*command, "--out", tmp_path) == 0
+    metrics = read_json(tmp_path / "metrics.json")
+    assert (metrics["scenes"], metrics["seen_scenes"]) == (1, [seen])
+
+
+def test_it_is_continued_on_light_fields(tmp_path):
+    data, run = toys.write_scenes(tmp_path / "data", 1, size=(40, 58)), tmp_path / "run"
+    command = ["train", "--workdir", run, "--init-from", "shipped", "--task", "segment"]
+    command += ["--data", data, "--patch-size", 16, "--layers", 2, "--batch-size", 1]
+    assert fcm(*command, "--steps", 1) == 0
+    start, continued = load_model("shipped"), load_model(run)
+    assert (continued.config.model.views, continued.config.parent.path) == (3, "shipped")
+    assert len(continued.config.parent.seen) == 937
+    kernels = (model.params["local"]["kernel"] for model in (start, continued))
+    np.testing.assert_allclose(*kernels, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["eval", "--checkpoint", "shipped"],
+        ["train", "--workdir", "run", "--init-from", "shipped", "--data", "synthetic"],
+    ],
+)
+def test_a_command_that_lacks_options_names_them(command, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert fcm(*command) == 1
+    assert "--data" in capsys.readouterr().err
+
+
+def test_a_run_named_shipped_is_that_run(toy_run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(toy_run, "shipped")
+    assert load_model("shipped").config.classes == tuple(toys.TINTS)
