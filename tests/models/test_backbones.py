@@ -2,9 +2,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import scipy.ndimage
 
 from fcm_jax.errors import InputError
 from fcm_jax.models.backbones import BACKBONES, build_backbone, vgg
+from fcm_jax.models.backbones.layers import centred_conv
 
 
 def outline(module, height, width):
@@ -62,3 +64,17 @@ def test_wrong_names_are_refused_with_the_choices():
         build_backbone("alexnet")
     with pytest.raises(InputError, match="no layer fc7"):
         build_backbone("resnet-18", "fc7")
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (2, 2), (3, 4), (4, 4), (5, 4)])
+@pytest.mark.parametrize(("size", "step"), [(3, 1), (3, 2), (1, 2)])
+def test_convolution_of_a_small_map_is_scipys(shape, size, step):
+    rng = np.random.default_rng(0)
+    x, kernel = rng.normal(size=(*shape, 2)), rng.normal(size=(size, size, 2, 1))
+    with jax.default_matmul_precision("highest"):
+        conv = centred_conv(1, size, step, use_bias=False)
+        found = conv.apply({"params": {"kernel": kernel}}, x[None])
+    planes = [
+        scipy.ndimage.correlate(x[..., c], kernel[..., c, 0], mode="constant") for c in (0, 1)
+    ]
+    np.testing.assert_allclose(found[0, ..., 0], sum(planes)[::step, ::step], atol=1e-5)

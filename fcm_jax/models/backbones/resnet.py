@@ -4,6 +4,7 @@ from flax import linen as nn
 from jaxtyping import Array, Float
 
 from fcm_jax.models.backbones.interface import BackboneModule, Features, Images, standardise
+from fcm_jax.models.backbones.layers import centred_conv
 
 
 class ResNet(BackboneModule):
@@ -51,8 +52,7 @@ class _ConvNorm(nn.Module):
 
     @nn.compact
     def __call__(self, x: Float[Array, "B H W C"]) -> Float[Array, "B h w c"]:
-        window, padding = (self.size, self.size), self.size // 2
-        x = nn.Conv(self.width, window, self.step, padding, use_bias=False, name="conv")(x)
+        x = centred_conv(self.width, self.size, self.step, use_bias=False, name="conv")(x)
         scale = self.param("scale", nn.initializers.ones, (self.width,))
         bias = self.param("bias", nn.initializers.zeros, (self.width,))
         return x * scale[None, None, None] + bias[None, None, None]

@@ -18,6 +18,7 @@ from fcm_jax.models.backbones.interface import (
     Layer,
     standardise,
 )
+from fcm_jax.models.backbones.layers import centred_conv
 
 Padding: TypeAlias = tuple[tuple[int, int], tuple[int, int]]
 """(top, bottom), (left, right)."""
@@ -35,7 +36,7 @@ class Vgg16(BackboneModule):
         x = standardise(images)
         for stage, (width, depth) in enumerate([(64, 2), (128, 2), (256, 3), (512, 3), (512, 3)]):
             for index in range(depth):
-                x = nn.relu(nn.Conv(width, (3, 3), name=f"conv{stage + 1}_{index + 1}")(x))
+                x = nn.relu(centred_conv(width, 3, name=f"conv{stage + 1}_{index + 1}")(x))
             x = nn.max_pool(x, (2, 2), (2, 2))
         return Features(_describe(x, self.layer, side=7, widths=(4096, 4096)), x)
 
