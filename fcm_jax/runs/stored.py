@@ -44,8 +44,8 @@ def load_model(checkpoint: str | Path) -> StoredModel:
     path = shipped.FOLDER if shipped.is_named(checkpoint) else Path(checkpoint)
     path = path.expanduser().resolve()
     if shipped.holds_head(path):
-        config = RunConfig.read(path / CONFIG)
-        return StoredModel(config, shipped.read_head(path), config.length.steps, (), path)
+        record = RunConfig.read(path / CONFIG)
+        return StoredModel(record, shipped.read_head(path), record.length.steps, (), path)
     if checkpoints.is_step(path):
         return _load_step(path)
     run = RunFolder(path.parent if path.name == CHECKPOINTS else path)
