@@ -4,6 +4,7 @@ import ctypes
 import logging
 import os
 import platform
+import sys
 
 from fcm_jax import storage
 
@@ -23,6 +24,7 @@ def tune_for_training() -> None:
     """Call before JAX computes anything."""
     # Orbax logs tracebacks of the errors that it then raises, and those get a message of their own.
     logging.getLogger("absl").setLevel(logging.CRITICAL)
+    sys.unraisablehook = _report_unless_abandoned
     keep_freed_memory()
     keep_compiled_programs()
     from fcm_jax.models.backend import compiler_options
@@ -37,3 +39,9 @@ def keep_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc":
         for option, value in ((_M_ARENA_MAX, 1), (_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, 1 << 30)):
             ctypes.CDLL(None).mallopt(option, value)
+
+
+def _report_unless_abandoned(error: "sys.UnraisableHookArgs") -> None:
+    """When one write of a save fails, Orbax closes the loop that the others then report to."""
+    if str(error.exc_value) != "Event loop is closed":
+        sys.__unraisablehook__(error)

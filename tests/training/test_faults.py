@@ -4,6 +4,8 @@ import resource
 import shutil
 import signal
 import socket
+import subprocess
+import sys
 import time
 
 import jax
@@ -108,9 +110,31 @@ def test_a_full_disk_loses_nothing_older(train, undisturbed, tmp_path):
     process = train(run)
     resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (100_000, 100_000))
     assert "File too large. Step 56 is intact" in finish(process, 1)
-    assert sorted(int(path.name) for path in (run / "checkpoints").iterdir()) == sorted(saved)
+    assert RunFolder(run).steps() == saved
     finish(train(run))
     assert_same_end(run, undisturbed)
+
+
+def test_a_write_that_outlives_a_failed_save_prints_no_traceback():
+    script = """
+import asyncio, tensorstore
+from fcm_jax.cli import process
+
+process.tune_for_training()
+promise, write = tensorstore.Promise.new()
+loop = asyncio.new_event_loop()
+loop.run_until_complete(asyncio.wait([asyncio.ensure_future(write, loop=loop)], timeout=0.01))
+loop.close()
+promise.set_result(None)
+
+class Unrelated:
+    def __del__(self):
+        raise ValueError("still reported")
+Unrelated()
+"""
+    errors = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
+    assert "Event loop is closed" not in errors
+    assert "ValueError: still reported" in errors
 
 
 def test_four_devices_two_processes_and_one_device_pass_a_run_along(train, undisturbed, tmp_path):
