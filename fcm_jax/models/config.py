@@ -14,6 +14,7 @@ VIEW_COUNTS = (1, 3, 5, 7, 9)
 MAX_LAYERS = 7
 MAX_PATCH_SIZE = 512
 MAX_ZOOM = 8
+MAX_EMPHASIS = 64
 HALO = (1, 2)
 """Feature cells at the start and the end of an axis that the CNN's zero padding reaches."""
 
@@ -31,6 +32,8 @@ class ModelConfig:
     backbone: str | None = None
     zoom: float = 1.0
     """How much a patch is enlarged for the two-stream model's frozen backbone."""
+    emphasis: float = 1.0
+    """How much FCM amplifies each view's difference from the centre. The paper's does not."""
 
     def __post_init__(self) -> None:
         if self.views not in VIEW_COUNTS:
@@ -44,6 +47,10 @@ class ModelConfig:
             )
         if not 0 < self.zoom <= MAX_ZOOM:
             raise InputError(f"--zoom is {self.zoom}; it must be above 0 and up to {MAX_ZOOM}.")
+        if not 1 <= self.emphasis <= MAX_EMPHASIS:
+            raise InputError(f"--emphasis is {self.emphasis}; it must be from 1 to {MAX_EMPHASIS}.")
+        if self.emphasis != 1 and self.name != "fcm":
+            raise InputError("--emphasis is for --model fcm. Leave it out.")
         if self.task == "segment" and self.name not in ("fcm", "two-stream"):
             raise InputError(f"--model {self.name} classifies patches; use --task patch.")
         if self.name == "fcm" and self.backbone:

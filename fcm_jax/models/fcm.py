@@ -32,6 +32,17 @@ def factorize(per_view: Shaped[Array, "views ..."]) -> Shaped[Array, "4 N ..."]:
     return per_view[slice_indices((len(per_view) + 3) // 4)]
 
 
+def emphasise(per_view: Float[Array, "views ..."], gain: float) -> Float[Array, "views ..."]:
+    """Multiplies each view's difference from the centre by `gain`.
+
+    Neighbouring views differ so little that the LSTM is otherwise slow to notice.
+    """
+    if gain == 1:
+        return per_view
+    centre = per_view[len(per_view) // 2]
+    return centre + gain * (per_view - centre)
+
+
 def _shared(module: type[nn.Module]) -> Any:
     """The module mapped over a leading axis, with one set of weights."""
     return nn.vmap(module, variable_axes={"params": None}, split_rngs={"params": False})
@@ -65,7 +76,8 @@ class FCM(nn.Module):
         chex.assert_shape(views, (None, self.config.view_count, None, None, 3))
         chex.assert_type(views, jnp.uint8)
         # The slices cross at the centre, so encoding comes first and takes each view once.
-        return self.merge(self.connect(factorize(self.encode(views))))
+        encoded = emphasise(self.encode(views), self.config.emphasis)
+        return self.merge(self.connect(factorize(encoded)))
 
     def encode(self, views: UInt8[Array, "B views H W 3"]) -> Float[Array, "views B ... gates"]:
         """Equation 5, and the LSTM's input matrix."""

@@ -13,7 +13,7 @@ from fcm_jax.synthesis.config import SynthesisConfig
 
 FORMAT = "fcm-jax run"
 FORMAT_VERSION = 2
-"""Version 1 has no `model.zoom` and no `recipe.full_rate_inputs`, and means their defaults."""
+"""Version 1 lacks `zoom`, `emphasis` and `full_rate_inputs`, and means their defaults."""
 
 Preset: TypeAlias = Literal["default", "paper"]
 

@@ -41,6 +41,8 @@ class TrainOptions:
     """In pixels. Unset: 128."""
     zoom: float | None = None
     """How much two-stream enlarges patches for its backbone. Unset: 1.3; 1 is quicker but worse."""
+    emphasis: float | None = None
+    """How much FCM amplifies the views' differences. Unset: 1; try 6 for look-alike classes."""
     batch_size: int | None = None
     """Over all devices. Unset: 64 patches, or 4 to 16 crops for --task segment."""
     epochs: int | None = None

@@ -136,6 +136,7 @@ def _model(options: TrainOptions, inherited: ModelConfig | None) -> tuple[ModelC
         "patch_size": options.patch_size,
         "backbone": options.backbone,
         "zoom": options.zoom,
+        "emphasis": options.emphasis,
         "activation": "relu" if options.preset == "paper" else None,
     }
     asked = {name: value for name, value in asked.items() if value is not None}

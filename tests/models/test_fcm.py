@@ -1,4 +1,5 @@
 import os
+from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
@@ -169,7 +170,27 @@ def test_the_tuned_model_equals_the_plain_one(monkeypatch):
     jax.tree.map(assert_close, tuned, logits_and_gradients(model, params, views, labels))
 
 
-@pytest.mark.parametrize("config", [ModelConfig(), ModelConfig(views=3, layers=2, patch_size=16)])
+def test_emphasis_acts_as_if_the_views_differed_that_much_more():
+    """With positive filters on bright pixels the CNN is affine, so the gain can go before it."""
+    config = ModelConfig(views=3, layers=2, patch_size=16)
+    differences = random_views(config).astype(int) // 32
+    centre = 140 + differences[:, [config.view_count // 2]] * 4
+    differences[:, config.view_count // 2] = 0
+    near, far = (np.uint8(centre + gain * differences) for gain in (1, 5))
+    plain, emphatic = (build_model(replace(config, emphasis=gain), 4) for gain in (1, 5))
+    params = random_params(plain, near)
+    params["cnn"] = jax.tree.map(lambda leaf: np.abs(leaf) / 4, params["cnn"])
+    found, expected, unchanged = (
+        jax.jit(model.apply)({"params": params}, views).logits
+        for model, views in ((emphatic, near), (plain, far), (plain, near))
+    )
+    assert_close(found, expected)
+    assert np.abs(found - unchanged).max() > 0.01 * np.abs(found).max()
+
+
+@pytest.mark.parametrize(
+    "config", [ModelConfig(), ModelConfig(views=3, layers=2, patch_size=16, emphasis=3)]
+)
 def test_the_dense_form_gives_the_patch_logits_on_a_lone_patch(config):
     model, views = build_model(config, 12), random_views(config)
     variables = {"params": random_params(model, views)}

@@ -55,7 +55,7 @@ def test_zoom_enlarges_what_the_backbone_sees(flat_run, toy_data, tmp_path, monk
 def test_a_two_stream_run_of_format_1_goes_on_without_zoom(flat_run, toy_data, tmp_path):
     run = shutil.copytree(flat_run, tmp_path / "run")
     config = read_json(run / "config.json") | {"format_version": 1}
-    del config["model"]["zoom"], config["recipe"]["full_rate_inputs"]
+    del config["model"]["zoom"], config["model"]["emphasis"], config["recipe"]["full_rate_inputs"]
     (run / "config.json").write_text(json.dumps(config))
     options = ["--views", 1, "--steps", 81, "--batch-size", 8, *TWO_STREAM]
     assert fcm("train", "--workdir", run, "--data", toy_data, *options) == 0
