@@ -6,7 +6,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 
 # Small patches of 3x3 views, so that two CPU cores are done within five minutes.
 demo: .venv/installed
-	$(BIN)/python train.py --workdir runs/demo --data synthetic --synthetic.scenes 36 \
+	$(BIN)/python train.py --workdir runs/demo --data synthetic --synthetic.scenes 48 \
 		--synthetic.size 128 --views 3 --patch-size 32 --batch-size 32 \
 		--learning-rate 0.004 --steps 3600 --decay-every 2900
 	test -d runs/demo/scenes/image || \
