@@ -68,11 +68,12 @@ def plain_jax(_scratch: Path) -> Work:
     import jax
     import optax
 
-    from fcm_jax.models import convolution
+    from fcm_jax.models import backend, convolution
     from fcm_jax.models.building import build_model
     from fcm_jax.models.config import ModelConfig
 
     convolution._is_tuned = lambda images: False
+    backend._CNN_PARTS = 1
     model, adam, (views, labels) = build_model(ModelConfig(), 12), optax.adam(1e-3), _batch()
     params = jax.jit(model.init)(jax.random.key(0), views[:1])
 

@@ -42,23 +42,21 @@ def plain(
     images: Float[Array, "B H W C"], kernel: Float[Array, "5 5 C F"]
 ) -> Float[Array, "B H/2 W/2 F"]:
     """The definition: stride 2 and SAME padding."""
-    return _convolve(images, kernel, 2, "SAME")
+    return _convolve(images, kernel, (2, 2), "SAME")
 
 
 def folded(
     pixels: UInt8[Array, "B H W 3"], kernel: Float[Array, "5 5 3 F"]
 ) -> Float[Array, "B H/2 W/2 F"]:
-    """Takes blocks of 2x4 pixels as 24 channels, since three do not fill a CPU's vectors."""
+    """Takes runs of four pixels as 12 channels, since three do not fill a CPU's vectors."""
     rows = einops.rearrange(pixels, "b h w c -> b h (w c)")
-    rows = jnp.pad(rows, ((0, 0), (1, 3), (3, 9)), constant_values=GREY)
-    # Moved as 32-bit words, which XLA cannot fuse with the steps around them into a scalar loop.
-    words = jax.lax.bitcast_convert_type(rows.reshape(*rows.shape[:2], -1, 4), jnp.uint32)
-    words = einops.rearrange(words, "b (h i) (w j) -> b h w (i j)", i=2, j=3)
-    blocks = jax.lax.bitcast_convert_type(words, jnp.uint8).reshape(*words.shape[:3], 24)
-    # A block yields two outputs; the second one's window starts two pixels further on.
-    windows = [jnp.pad(kernel, ((0, 1), (start, 3 - start), (0, 0), (0, 0))) for start in (0, 2)]
-    wide = einops.rearrange(windows, "o (y i) (x j) c f -> y x (i j c) (o f)", i=2, j=4)
-    pairs = _convolve(scaled(blocks, kernel.dtype), wide, 1, "VALID")
+    rows = jnp.pad(rows, ((0, 0), (1, 2), (3, 9)), constant_values=GREY)
+    # Without the barrier XLA fuses the padding and the scaling into a scalar loop.
+    runs = jax.lax.optimization_barrier(rows).reshape(*rows.shape[:2], -1, 12)
+    # A run yields two outputs; the second one's window starts two pixels further on.
+    windows = [jnp.pad(kernel, ((0, 0), (start, 3 - start), (0, 0), (0, 0))) for start in (0, 2)]
+    wide = einops.rearrange(windows, "o y (x j) c f -> y x (j c) (o f)", j=4)
+    pairs = _convolve(scaled(runs, kernel.dtype), wide, (2, 1), "VALID")
     return einops.rearrange(pairs, "b h w (o f) -> b h (w o) f", o=2)
 
 
@@ -98,7 +96,7 @@ def _backward(kernel: Array, cotangent: Array) -> tuple[Array, Array, None]:
     """Each of the four pixels of a 2x2 block gets its gradient from a 3x3 convolution."""
     taps = jnp.pad(kernel, ((1, 0), (1, 0), (0, 0), (0, 0)))
     phases = einops.rearrange(taps, "(y i) (x j) c f -> y x f (i j c)", i=2, j=2)[::-1, ::-1]
-    blocks = _convolve(cotangent, phases, 1, "SAME")
+    blocks = _convolve(cotangent, phases, (1, 1), "SAME")
     return cotangent, einops.rearrange(blocks, "b h w (i j c) -> b (h i) (w j) c", i=2, j=2), None
 
 
@@ -109,7 +107,7 @@ def _is_tuned(images: Array) -> bool:
     return jax.default_backend() == "cpu" and images.shape[1] % 2 == images.shape[2] % 2 == 0
 
 
-def _convolve(images: Array, kernel: Array, stride: int, padding: str) -> Array:
+def _convolve(images: Array, kernel: Array, strides: tuple[int, int], padding: str) -> Array:
     return jax.lax.conv_general_dilated(
-        images, kernel, (stride, stride), padding, dimension_numbers=("NHWC", "HWIO", "NHWC")
+        images, kernel, strides, padding, dimension_numbers=("NHWC", "HWIO", "NHWC")
     )

@@ -1,5 +1,6 @@
 """Factorize-Connect-Merge (Wang, Zhang and Sun), for patches. Equation numbers are the paper's."""
 
+import math
 from typing import Any, NamedTuple
 
 import chex
@@ -10,6 +11,7 @@ import numpy as np
 from jaxtyping import Array, Float, Shaped, UInt8
 
 from fcm_jax.lightfield.geometry import slice_indices
+from fcm_jax.models.backend import cnn_parts
 from fcm_jax.models.config import ModelConfig
 from fcm_jax.models.initializers import gate_bias, gate_kernel, merge_kernel
 from fcm_jax.models.layers import GATES, BiLSTM, ShallowCNN
@@ -81,7 +83,9 @@ class FCM(nn.Module):
 
     def encode(self, views: UInt8[Array, "B views H W 3"]) -> Float[Array, "views B ... gates"]:
         """Equation 5, and the LSTM's input matrix."""
-        return self.project(self.cnn(views.swapaxes(0, 1))).astype(jnp.float32)
+        parts = jnp.array_split(views, cnn_parts(len(views), math.prod(views.shape[1:4])))
+        maps = jnp.concatenate([self.cnn(part.swapaxes(0, 1)) for part in parts], axis=1)
+        return self.project(maps).astype(jnp.float32)
 
     def project(self, maps: Float[Array, "views B h w C"]) -> Float[Array, "views B ... gates"]:
         return self.gates(einops.rearrange(maps, "v b h w c -> v b (h w c)"))

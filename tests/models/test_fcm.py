@@ -9,7 +9,7 @@ import pytest
 
 from fcm_jax.errors import InputError
 from fcm_jax.lightfield.geometry import select_views, view_positions
-from fcm_jax.models import convolution
+from fcm_jax.models import backend, convolution
 from fcm_jax.models.building import build_model, carry_over, count_parameters
 from fcm_jax.models.config import ModelConfig
 from fcm_jax.models.dense import DenseFCM
@@ -163,9 +163,11 @@ def test_tuned_convolutions_equal_the_plain_one(size):
 
 def test_the_tuned_model_equals_the_plain_one(monkeypatch):
     config = ModelConfig(views=3, patch_size=32)
-    model, views, labels = build_model(config, 4), random_views(config), np.array([0, 2])
+    model, views, labels = build_model(config, 4), random_views(config, 3), np.array([0, 2, 1])
     params = random_params(model, views)
+    monkeypatch.setattr(backend, "_CPU_PIXELS", 8 * 9 * 32**2)  # the CNN takes 2 examples, then 1
     tuned = logits_and_gradients(model, params, views, labels)
+    monkeypatch.setattr(backend, "_CNN_PARTS", 1)
     monkeypatch.setattr(convolution, "_is_tuned", lambda images: False)
     jax.tree.map(assert_close, tuned, logits_and_gradients(model, params, views, labels))
 
