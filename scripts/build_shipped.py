@@ -14,6 +14,7 @@ from tqdm import tqdm
 
 from fcm_jax.cli import process
 from fcm_jax.data import cache
+from fcm_jax.data.likeness import likeness
 from fcm_jax.data.scenes import SceneSet
 from fcm_jax.data.sources import open_scenes
 from fcm_jax.data.splits import Split, make_split, write_split
@@ -100,8 +101,10 @@ def save(out: Path, network: Network, scenes: SceneSet, split: Split) -> None:
     config = RunConfig(network.config, scenes.classes, recipe, length, data, fingerprint)
     out.mkdir(parents=True, exist_ok=True)
     (out / CONFIG).write_text(config.to_json())
-    # The dataset's own files have other pixels than these JPEGs, and the same names.
-    known = [dataclasses.replace(scene, digest=scene.nameplate) for scene in scenes.scenes]
+    known = [
+        dataclasses.replace(scene, digest=likeness(scenes.views(index)[0]))
+        for index, scene in enumerate(scenes.scenes)
+    ]
     write_split(out / SPLIT, split, known)
     shipped.write_head(out, network.params)
 

@@ -111,7 +111,7 @@ def cache_views(
         if views and views > most_views(facts.grid):
             raise InputError(
                 f"{origin.place}: it has {rows}x{columns} views, and {views}x{views} are needed. "
-                f"Use --views {most_views(facts.grid)} or fewer, or data with more views."
+                f"Use --views {most_views(facts.grid)}, or data with more views."
             )
         if not views and (facts.grid == (1, 1)) != (found[0].grid == (1, 1)):
             photo, other = (origin, origins[0]) if facts.grid == (1, 1) else (origins[0], origin)

@@ -1,7 +1,6 @@
 """Labelled scenes, wherever they came from."""
 
 import dataclasses
-from collections.abc import Container
 from pathlib import Path
 from typing import Literal
 
@@ -28,14 +27,6 @@ class Scene:
     has_mask: bool
     disparity: tuple[float, float] | None
     """Lowest and highest, in pixels per view. None where it cannot be measured."""
-
-    @property
-    def nameplate(self) -> str:
-        """Stands in for the digest where only a JPEG of a public dataset's scene was seen."""
-        return f"{self.name}, {self.size[1]}x{self.size[0]}"
-
-    def is_among(self, digests: Container[str | None]) -> bool:
-        return self.digest in digests or self.nameplate in digests
 
 
 @dataclasses.dataclass(frozen=True)

@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import UInt8
 
 from fcm_jax.data.folders import fold
+from fcm_jax.data.likeness import find_scenes
 from fcm_jax.data.scenes import SceneSet
 from fcm_jax.data.splits import read_stored_split
 from fcm_jax.data.wording import counted, some
@@ -39,13 +40,10 @@ def select(stored: StoredModel, scenes: SceneSet, side: SplitName) -> Selection:
     own_place = own_data or scenes.source.location == record.location
 
     def matching(names: Sequence[str], more_digests: Sequence[str] = ()) -> set[int]:
-        by_name, by_digest = (
-            set(names if own_place else ()),
-            {*map(digests.get, names), *more_digests},
-        )
-        return {
-            i for i, s in enumerate(scenes.scenes) if s.name in by_name or s.is_among(by_digest)
-        }
+        by_name = set(names if own_place else ())
+        by_digest = {*(digests[name] for name in names), *more_digests}
+        named = {index for index, scene in enumerate(scenes.scenes) if scene.name in by_name}
+        return named | find_scenes(scenes, by_digest)
 
     seen = matching(split.train + split.validation, parent.seen if parent else ())
     wanted = set(range(len(scenes.scenes)))

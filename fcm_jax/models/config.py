@@ -100,6 +100,8 @@ class ModelConfig:
 
     def describe(self) -> str:
         name = f"{self.name} on {self.backbone}" if self.backbone else self.name
+        name += f" with emphasis {self.emphasis:g}" if self.emphasis != 1 else ""
+        name += f" at zoom {self.zoom:g}" if self.zoom != 1 and self.task == "patch" else ""
         views = f"{self.views}x{self.views} views" if self.views > 1 else "the central view"
         form = "dense, with windows" if self.task == "segment" else "patches"
         return f"{name}, {views}, {form} of {self.patch_size} px"

@@ -17,11 +17,6 @@ NOTE = (
 _HEAD = "head.safetensors"
 
 
-def is_named(checkpoint: str | Path) -> bool:
-    """Whether `--checkpoint` or `--init-from` means this model. A folder of that name wins."""
-    return str(checkpoint) == NAME and not Path(NAME).exists()
-
-
 def holds_head(folder: Path) -> bool:
     return (folder / _HEAD).is_file()
 

@@ -8,6 +8,7 @@ from fcm_jax.errors import InputError
 from fcm_jax.models.building import Params
 from fcm_jax.runs import checkpoints, shipped
 from fcm_jax.runs.checkpoints import DamagedError
+from fcm_jax.runs.classifier import is_classifier
 from fcm_jax.runs.config import RunConfig
 from fcm_jax.runs.folder import CHECKPOINTS, CONFIG, SPLIT, RunFolder
 from fcm_jax.runs.progress import LogLine
@@ -39,9 +40,14 @@ class StoredModel:
         return self.folder.parents[1] if self.folder.parent.name == CHECKPOINTS else self.folder
 
 
+def names_shipped(checkpoint: str | Path) -> bool:
+    """Whether the shipped model is meant. A model of the user's in a folder of its name wins."""
+    return str(checkpoint) == shipped.NAME and not Path(checkpoint, CONFIG).exists()
+
+
 def load_model(checkpoint: str | Path) -> StoredModel:
     """Opens one step's folder, or a run's best step. Without validation the latest is the best."""
-    path = shipped.FOLDER if shipped.is_named(checkpoint) else Path(checkpoint)
+    path = shipped.FOLDER if names_shipped(checkpoint) else Path(checkpoint)
     path = path.expanduser().resolve()
     if shipped.holds_head(path):
         record = RunConfig.read(path / CONFIG)
@@ -50,6 +56,8 @@ def load_model(checkpoint: str | Path) -> StoredModel:
         return _load_step(path)
     run = RunFolder(path.parent if path.name == CHECKPOINTS else path)
     config = run.config() if run.path.is_dir() else None
+    if config is None and is_classifier(path):
+        raise InputError(f"{checkpoint} is the output of `fcm probe`. Only `fcm predict` reads it.")
     if config is None:
         raise InputError(
             f"{checkpoint} is neither a run folder nor one of its checkpoints. "

@@ -10,6 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from fcm_jax.data.likeness import find_scenes
 from fcm_jax.data.sampling import Sampler, make_sampler
 from fcm_jax.data.scenes import SceneSet
 from fcm_jax.data.sources import default_source, open_scenes
@@ -20,10 +21,9 @@ from fcm_jax.models.building import build_model, output_names
 from fcm_jax.models.config import ModelConfig
 from fcm_jax.pretrained.appearance import load_trunk
 from fcm_jax.pretrained.weights import Backbone
-from fcm_jax.runs import shipped
 from fcm_jax.runs.config import DataRecord, Parent, RunConfig
 from fcm_jax.runs.folder import SPLIT, RunFolder
-from fcm_jax.runs.stored import StoredModel, load_model
+from fcm_jax.runs.stored import StoredModel, load_model, names_shipped
 from fcm_jax.synthesis.config import SynthesisConfig
 from fcm_jax.training.options import TrainOptions
 from fcm_jax.training.recipes import choose_recipe
@@ -71,6 +71,8 @@ def plan_run(options: TrainOptions) -> Plan:
     )
     log.info(f"Opened {scenes.source.description}")
     model = dataclasses.replace(model, views=scenes.views_per_side)
+    if options.emphasis not in (None, 1) and model.views == 1:
+        raise InputError("--emphasis acts on differences between views, and this run reads one.")
 
     split = _split(options, scenes, heritage)
     index = {scene.name: i for i, scene in enumerate(scenes.scenes)}
@@ -103,7 +105,7 @@ def _heritage(options: TrainOptions) -> _Heritage | None:
     if options.init_from is None:
         return None
     path, run = options.init_from, RunFolder(options.workdir)
-    path = path if shipped.is_named(path) else path.expanduser().resolve()
+    path = path if names_shipped(path) else path.expanduser().resolve()
     own = run.config()
     if own and own.parent and own.parent.path == str(path) and run.steps():
         # A run under way does not depend on its parent, which may have moved on or been deleted.
@@ -146,9 +148,8 @@ def _model(options: TrainOptions, inherited: ModelConfig | None) -> tuple[ModelC
     if inherited:
         # A two-stream model of photographs has no angular stream yet, whose shape is still free.
         photographs = inherited.name == "two-stream" and inherited.views == 1
-        for name in asked.keys() - (
-            {"layers", "patch_size", "activation"} if photographs else set()
-        ):
+        free = {"layers", "patch_size", "activation"} if photographs else set()
+        for name in asked.keys() - free - {"zoom", "emphasis"}:  # no weight's shape has these two
             if asked[name] != getattr(inherited, name):
                 raise InputError(
                     f"--init-from {options.init_from} has {name.replace('_', ' ')} "
@@ -158,6 +159,10 @@ def _model(options: TrainOptions, inherited: ModelConfig | None) -> tuple[ModelC
         if inherited.whole_grid and views not in (None, inherited.views):
             raise InputError("an angular filter keeps its number of views. Leave out --views.")
         asked = vars(inherited) | asked
+        if inherited.task == "segment" and options.task == "patch" and options.zoom is None:
+            del asked["zoom"]  # the dense task has no use for one, so none is handed down
+        if inherited.name == "fcm" and inherited.views == 1 and views is None:
+            log.info("The starting model reads the central view only. --views gives it more.")
         views = inherited.views if views is None and not photographs else views
     name = asked.get("name", "fcm")
     if name == "center":
@@ -206,7 +211,7 @@ def _split(options: TrainOptions, scenes: SceneSet, heritage: _Heritage | None) 
 def _known_to_parent(options: TrainOptions, scenes: SceneSet, heritage: _Heritage) -> set[str]:
     """By content, and by name in the parent's own data, which may have been saved again."""
     seen, record = set(heritage.parent.seen), heritage.config.data
-    known = {scene.name for scene in scenes.scenes if scene.is_among(seen)}
+    known = {scenes.scenes[index].name for index in find_scenes(scenes, seen)}
     if (record.location, record.synthesis.seed) == (scenes.source.location, options.synthetic.seed):
         split = read_stored_split(heritage.split_file)[0]
         known.update(split.train + split.validation)

@@ -7,6 +7,8 @@ import pytest
 from PIL import Image
 
 from fcm_jax import Predictor
+from fcm_jax.data.likeness import find_scenes
+from fcm_jax.data.sources import open_scenes
 from fcm_jax.data.splits import read_stored_split
 from fcm_jax.lightfield.palette import MATERIAL_COLOURS
 from fcm_jax.runs import shipped
@@ -40,22 +42,19 @@ def test_it_names_real_light_fields_that_it_never_saw(real_data):
 def test_it_was_not_trained_on_the_scenes_that_score_it(real_data):
     _, seen = read_stored_split(load_model("shipped").split_file)
     for folder, count in (("central_views", 937), ("masked_views", 0), ("lytro_scenes", 0)):
-        files = (real_data / folder / "image").glob("*/*.jpg")
-        assert sum(f"{file.parent.name}/{file.stem}" in seen for file in files) == count
+        scenes = open_scenes(real_data / folder, views=1)
+        assert len(find_scenes(scenes, set(seen.values()))) == count
 
 
-def test_the_datasets_own_files_of_its_training_scenes_are_no_test_scenes(tmp_path):
-    """It saw JPEGs, so the pixels differ: name and size must tell."""
-    seen = read_stored_split(load_model("shipped").split_file)[0].train[0]
-    material = seen.split("/")[0]
-    (tmp_path / "data" / material).mkdir(parents=True)
-    for seed, name in enumerate((seen, f"{material}/mine")):
-        scene = toys.plain_scene("Wood", seed, (376, 541), views=1)
-        np.save(tmp_path / "data" / f"{name}.npy", scene)
-    command = ["eval", "--checkpoint", "shipped", "--data", tmp_path / "data"]
-    assert fcm(*command, "--out", tmp_path) == 0
+def test_copies_of_its_training_scenes_are_no_test_scenes(real_data, tmp_path):
+    first, second = sorted((real_data / "central_views/image/Wood").iterdir())[:2]
+    data = tmp_path / "data/wood"
+    data.mkdir(parents=True)
+    Image.open(first).resize((400, 278)).save(data / "copy.jpg")
+    Image.fromarray(toys.plain_scene("Wood", 0, (376, 541))[1, 1]).save(data / f"{second.stem}.png")
+    assert fcm("eval", "--checkpoint", "shipped", "--data", data.parent, "--out", tmp_path) == 0
     metrics = read_json(tmp_path / "metrics.json")
-    assert (metrics["scenes"], metrics["seen_scenes"]) == (1, [seen])
+    assert (metrics["scenes"], metrics["seen_scenes"]) == (1, ["wood/copy"])
 
 
 def test_it_is_continued_on_light_fields(tmp_path):
@@ -85,5 +84,7 @@ def test_a_command_that_lacks_options_names_them(command, tmp_path, monkeypatch,
 
 def test_a_run_named_shipped_is_that_run(toy_run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    shutil.copytree(toy_run, "shipped")
+    (tmp_path / "shipped").mkdir()
+    assert load_model("shipped").is_shipped
+    shutil.copytree(toy_run, "shipped", dirs_exist_ok=True)
     assert load_model("shipped").config.classes == tuple(toys.TINTS)
