@@ -50,6 +50,8 @@ def main(argv: list[str]) -> int:
     for note in predictor.notes:
         print(note)
 
+    if arguments.out.is_file():
+        raise InputError(f"--out {arguments.out} is a file. Give a folder.")
     arguments.out.mkdir(parents=True, exist_ok=True)
     jobs, done = files.plan_jobs(sources, arguments.out), 0
     for job in jobs:

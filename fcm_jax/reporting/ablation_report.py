@@ -91,6 +91,9 @@ def _draw_ablations(variants: dict[str, dict[str, Any]]) -> Figure:
         rows.sort(key=lambda row: row[varied])
         xs, ys = [row[varied] for row in rows], [100 * row["mean_class_accuracy"] for row in rows]
         axes.errorbar(xs, ys, _deviations(rows), marker="o", capsize=3, label="fcm")
+        if not rows:
+            axes.set_ylim(0, 100)
+            axes.text(0.5, 0.5, "not run", ha="center", transform=axes.transAxes)
         if baseline := variants.get("angular-filter"):
             level = 100 * baseline["mean_class_accuracy"]
             axes.axhline(level, color="green", linestyle="--", label="angular-filter")

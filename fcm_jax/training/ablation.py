@@ -16,19 +16,20 @@ from fcm_jax.models.config import ModelConfig
 from fcm_jax.pretrained.sources import find_weights
 from fcm_jax.reporting.ablation_report import Result, write_ablation
 from fcm_jax.runs.folder import RunFolder
-from fcm_jax.training.health import CannotLearnError
+from fcm_jax.runs.stored import load_model
+from fcm_jax.training.health import WATCH_STEPS, CannotLearnError
 from fcm_jax.training.options import AblationOptions, TrainOptions
 from fcm_jax.training.run import train
 
 log = logging.getLogger(__name__)
 
 _DECAY_AT = 0.8
+_CHECKPOINT_EVERY = WATCH_STEPS - 100  # so that a run which collapses has one to score
 
 
 def ablate(options: AblationOptions) -> Path:
     """Trains and scores whatever is not done yet, and returns the report's path."""
     data = default_source() if options.data is None else options.data
-    ModelConfig(layers=6, patch_size=options.patch_size)  # refused now, and not hours later
     scenes = open_scenes(data, views=1, read=options.read, synthesis=options.synthetic)
     synthetic = scenes.source.kind == "synthetic"
     available = 9 if synthetic else min(most_views(scene.grid) for scene in scenes.scenes)
@@ -37,7 +38,7 @@ def ablate(options: AblationOptions) -> Path:
         raise InputError(f"--only {unknown[0]}: for this data, choose from {' '.join(variants)}.")
 
     variants = {name: v for name, v in variants.items() if name in options.only or not options.only}
-    _check_backbones(variants.values(), options.patch_size)
+    _check_models(variants.values(), options.patch_size)
 
     results, failed = [], []
     for seed in options.seeds:
@@ -50,6 +51,7 @@ def ablate(options: AblationOptions) -> Path:
                 batch_size=options.batch_size,
                 steps=options.steps,
                 decay_every=max(1, round(_DECAY_AT * options.steps)),
+                checkpoint_every=_CHECKPOINT_EVERY,
                 seed=seed,
                 read=options.read,
                 synthetic=options.synthetic,
@@ -57,36 +59,39 @@ def ablate(options: AblationOptions) -> Path:
             )
             _check_budget(run)
             try:
-                outcome = train(run)
+                if train(run).stopped_by:
+                    raise KeyboardInterrupt
             except CannotLearnError as error:
+                # Still scored: chance is a 2D model's true result on twins, and leaving out a
+                # variant's bad seeds would flatter it.
                 failed.append(f"{name}, seed {seed}")
-                log.warning(f"Left out: {str(error).split('. ')[0]}.")
-                continue
-            if outcome.stopped_by:
-                raise KeyboardInterrupt
-            metrics = _scores(run.workdir, outcome.progress.best_step or outcome.progress.step)
+                log.warning(f"{name}: {str(error).split('. ')[0]}.")
+                if not RunFolder(run.workdir).steps():
+                    continue
+            metrics = _scores(run.workdir)
             results.append(Result(name, settings["views"], settings.get("layers"), seed, metrics))
     if not results:
-        raise InputError(f"no run in {options.workdir} learnt anything. Check the data's labels.")
+        raise InputError(f"every run in {options.workdir} failed before its first checkpoint.")
     budget = f"{options.steps} steps of {options.batch_size} patches of {options.patch_size} px"
     return write_ablation(
         options.workdir, results, failed, budget, paper_dataset=scenes.source.is_paper_dataset
     )
 
 
-def _scores(run: Path, step: int) -> dict[str, Any]:
+def _scores(run: Path) -> dict[str, Any]:
     """Kept apart from `eval/`, where the user may have scored something else."""
     out = run / "ablation"
     if (out / "report.html").exists():
         stored = json.loads((out / "metrics.json").read_text(encoding="utf-8"))
-        if stored["step"] == step:
+        if stored["step"] == load_model(run).step:
             return stored
     return evaluate(EvalOptions(run, out=out)).metrics
 
 
-def _check_backbones(variants: Iterable[dict[str, Any]], patch_size: int) -> None:
-    """Finds a wrong or missing backbone now, and not hours later."""
+def _check_models(variants: Iterable[dict[str, Any]], patch_size: int) -> None:
+    """Finds a wrong patch size or a missing backbone now, and not hours later."""
     for settings in variants:
+        ModelConfig(layers=settings.get("layers", 4), patch_size=patch_size)
         if (backbone := settings.get("backbone", "none")) != "none":
             build_model(ModelConfig(settings["model"], patch_size=patch_size, backbone=backbone), 2)
             find_weights(backbone)

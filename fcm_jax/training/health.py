@@ -33,7 +33,8 @@ def count_step(progress: Progress, tally: Tally) -> Progress:
         if loss > 0.995 * blind > 0:
             raise CannotLearnError(
                 f"training collapsed: over steps {step - WATCH_STEPS + 1} to {step} the loss was "
-                f"{loss:.3f}, and guessing without looking gives {blind:.3f}. {_REMEDY}"
+                f"{loss:.3f}, and guessing without looking gives {blind:.3f}. Either the "
+                f"classes look alike to this model, or it has died. {_REMEDY}"
             )
         watched = Tally()
     return dataclasses.replace(

@@ -54,9 +54,7 @@ def train(options: TrainOptions) -> Outcome:
         with cluster.together():
             recorder = stack.enter_context(contextlib.closing(Recorder(folder, progress)))
         if is_finished(config, progress):
-            log.info(
-                f"{folder.path} has finished, at step {progress.step}. More --steps continue it."
-            )
+            log.info(f"{folder.path} has finished, at step {progress.step}.")
             return Outcome(progress)
 
         model = build_model(

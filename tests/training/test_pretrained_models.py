@@ -1,5 +1,6 @@
 """The two-stream model, the baselines and `fcm ablate`, on backbones from the model hub."""
 
+import itertools
 import json
 import shutil
 
@@ -113,3 +114,17 @@ def test_ablate_trains_each_variant_once(tmp_path, capsys):
     )
     pairs = jax.tree.map(np.subtract, tuned.params["backbone"], pretrained.params)
     assert 0 < max(np.abs(change).max() for change in jax.tree.leaves(pairs)) < 1e-3
+
+
+def test_ablate_scores_a_run_that_cannot_beat_chance(tmp_path):
+    """Every picture is in both classes, as the central views of twins are."""
+    for seed, side in itertools.product(range(8), ("Print", "Solid")):
+        (tmp_path / "data" / side).mkdir(parents=True, exist_ok=True)
+        np.save(tmp_path / f"data/{side}/{seed}.npy", toys.plain_scene("Wood", seed, views=1))
+    command = ["ablate", "--workdir", tmp_path / "out", "--data", tmp_path / "data", "--seeds", 0]
+    assert (
+        fcm(*command, "--only", "fcm", "--patch-size", 16, "--batch-size", 8, "--steps", 501) == 0
+    )
+    results = read_json(tmp_path / "out/results.json")
+    assert results["failed"] == ["fcm, seed 0"]
+    assert results["variants"]["fcm"]["mean_class_accuracy"] == 0.5

@@ -133,6 +133,7 @@ def test_a_run_that_cannot_learn_stops_and_says_so(toy_data, tmp_path, capsys, r
         (["--views", 0], "--views"),
         (["--patch-size", 64], "--patch-size 64"),
         (["--steps", 0], "--steps"),
+        (["--emphasis", 6, "--views", 1, *TINY], "this run reads one"),
         (["--emphasis", 0], "--emphasis is 0"),
         (["--emphasis", 6, "--model", "center"], "--emphasis is for"),
         (["--steps", 5, "--epochs", 5], "both set"),
@@ -160,6 +161,14 @@ def test_scenes_that_the_parent_saw_are_never_test_scenes(toy_run, toy_data, tmp
     parent = read_json(toy_run / "split.json")
     assert not set(plan.split.test) & {*parent["train"], *parent["validation"]}
     assert sum(map(len, vars(plan.split).values())) == 19
+
+
+def test_fine_tuning_may_add_emphasis_and_says_so(toy_run, tmp_path, capsys):
+    command = ["train", "--workdir", tmp_path, "--init-from", toy_run, "--batch-size", 8]
+    assert fcm(*command, "--emphasis", 2, "--steps", 1) == 0
+    assert "fcm with emphasis 2," in capsys.readouterr().out
+    assert fcm(*command, "--emphasis", 3) == 1
+    assert "emphasis was 2.0 and is now 3.0" in capsys.readouterr().err
 
 
 def test_a_steps_folder_is_no_workdir(copied_run, toy_data, capsys):
