@@ -12,8 +12,8 @@ from fcm_jax.lightfield.types import Picture
 
 _MARK = "~"
 _FREQUENCIES = 16
-# Of 256. Among 937 Lytro views, a JPEG or half-size copy differed in up to 15, and other scenes in
-# 65 or more, except for one retake.
+# Of 256. Among 937 Lytro views, a half-size copy or a JPEG of quality 75 differed in up to 15, and
+# all pairs of scenes but one in 65 or more. At quality 50, over 1% of copies differ in more.
 _MOST_DIFFERING_BITS = 56
 
 
