@@ -91,7 +91,7 @@ def _scores(run: Path) -> dict[str, Any]:
 def _check_models(variants: Iterable[dict[str, Any]], patch_size: int) -> None:
     """Finds a wrong patch size or a missing backbone now, and not hours later."""
     for settings in variants:
-        ModelConfig(layers=settings.get("layers", 4), patch_size=patch_size)
+        ModelConfig(layers=settings.get("layers", ModelConfig.layers), patch_size=patch_size)
         if (backbone := settings.get("backbone", "none")) != "none":
             build_model(ModelConfig(settings["model"], patch_size=patch_size, backbone=backbone), 2)
             find_weights(backbone)
