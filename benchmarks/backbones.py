@@ -17,14 +17,21 @@ import torch
 import transformers
 import tyro
 
-from fcm_jax.pretrained.descriptors import describe
+from fcm_jax.pretrained.features import FeatureExtractor
 from fcm_jax.pretrained.samples import samples
-from fcm_jax.pretrained.sources import HUB_REPOSITORIES
 from fcm_jax.pretrained.weights import load_backbone
 
 
 def main(
-    backbones: tuple[str, ...] = tuple(HUB_REPOSITORIES), pictures: int = 8, rounds: int = 5
+    backbones: tuple[str, ...] = (
+        "dinov2-small",
+        "dinov2-base",
+        "resnet-18",
+        "resnet-50",
+        "vgg-16",
+    ),
+    pictures: int = 8,
+    rounds: int = 5,
 ) -> None:
     """Prints a table. Both sides start from 512x384 pictures and resize them alike."""
     photographs = np.random.default_rng(0).integers(0, 256, (pictures, 384, 512, 3), np.uint8)
@@ -50,7 +57,7 @@ def _compare(name: str, photographs: np.ndarray, rounds: int) -> tuple[np.ndarra
             network(torch.from_numpy(images).permute(0, 3, 1, 2) / 255)
 
     contenders = [
-        lambda: [describe(backbone, photograph) for photograph in photographs],
+        lambda: [FeatureExtractor(backbone).of_samples(photograph) for photograph in photographs],
         lambda: with_torch(photographs[:, None]),
         lambda: with_torch(photographs[None]),
     ]

@@ -47,7 +47,7 @@ def this_project(scratch: Path) -> Work:
     from fcm_jax.models.building import build_model
     from fcm_jax.training.feed import make_feeds
     from fcm_jax.training.options import TrainOptions
-    from fcm_jax.training.planning import plan_run
+    from fcm_jax.training.plan import plan_run
     from fcm_jax.training.steps import Learner
 
     plan = plan_run(TrainOptions(scratch / "run", str(write_scenes(scratch / "scenes", 12))))
@@ -55,7 +55,7 @@ def this_project(scratch: Path) -> Work:
     params = jax.jit(model.init)(jax.random.key(0), _batch()[0][:1])["params"]
     learner = Learner(model, plan.config.recipe, params)
     batches = make_feeds(plan)[0].shuffled(itertools.count(1))
-    network = Network(plan.config.model, plan.config.classes, params)
+    network = Network(model, params)
     corners = np.random.default_rng(0).integers(0, 248, (BATCH, 2))
     return {
         "train": lambda: learner.step(next(batches)).block_until_ready(),

@@ -4,17 +4,16 @@ python -m benchmarks.segmentation [LIGHT_FIELD]
 """
 
 import argparse
-import functools
 import multiprocessing
 import resource
 from concurrent.futures import ProcessPoolExecutor
+from types import SimpleNamespace
 
 import jax
 import numpy as np
 
 from benchmarks.fixtures import LYTRO, drifting_texture, interleaved
 from fcm_jax import Predictor, read_light_field
-from fcm_jax.inference.cells import label_cells, slide
 from fcm_jax.inference.network import Network
 from fcm_jax.lightfield.geometry import select_views
 from fcm_jax.lightfield.palette import MATERIALS
@@ -27,8 +26,16 @@ def untrained(views: int) -> tuple[Network, Predictor]:
     config = ModelConfig(views=views)
     example = np.zeros((1, config.view_count, 128, 128, 3), np.uint8)
     params = jax.jit(build_model(config, 12).init)(jax.random.key(0), example)["params"]
-    network = Network(config, MATERIALS, params)
-    return network, Predictor(MATERIALS, views, functools.partial(label_cells, network.for_maps()))
+    network = Network(build_model(config, 12), params)
+    model = SimpleNamespace(
+        classes=MATERIALS,
+        views=views,
+        whole_grid=False,
+        disparity=None,
+        notes=(),
+        cells=network.for_maps().cells,
+    )
+    return network, Predictor(model)
 
 
 def memory() -> str:
@@ -55,7 +62,7 @@ def main() -> None:
         "dense map, checks and refined edges included": lambda: (
             predictor.predict(light_field).labels
         ),
-        "patch model at every cell": lambda: slide(network, views, 16),
+        "patch model at every cell": lambda: network.slide(views, 16),
         "shipped model": lambda: shipped.predict(light_field).labels,
     }
     times = interleaved(works, rounds=3)

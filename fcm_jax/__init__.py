@@ -4,19 +4,39 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from fcm_jax.errors import InputError
+from fcm_jax.models.spec import ModelSpec, register_model
 
 if TYPE_CHECKING:
+    from fcm_jax.api import evaluate, train
     from fcm_jax.inference.prediction import Prediction
-    from fcm_jax.inference.predictor import Predictor
+    from fcm_jax.inference.predictor import Predictor, load
     from fcm_jax.lightfield.reading import read_light_field
+    from fcm_jax.models.base import Model, Outputs
 
-__all__ = ["InputError", "Prediction", "Predictor", "read_light_field"]
+__all__ = [
+    "InputError",
+    "Model",
+    "ModelSpec",
+    "Outputs",
+    "Prediction",
+    "Predictor",
+    "evaluate",
+    "load",
+    "read_light_field",
+    "register_model",
+    "train",
+]
 
 # Imported on first use, so that `fcm --help` does not wait for JAX.
 _HOMES = {
+    "Model": "models.base",
+    "Outputs": "models.base",
     "Prediction": "inference.prediction",
     "Predictor": "inference.predictor",
+    "evaluate": "api",
+    "load": "inference.predictor",
     "read_light_field": "lightfield.reading",
+    "train": "api",
 }
 
 

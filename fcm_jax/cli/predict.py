@@ -9,6 +9,8 @@ import tyro
 from fcm_jax.cli import process
 from fcm_jax.errors import InputError
 from fcm_jax.lightfield.types import ReadOptions
+from fcm_jax.models.spec import load_plugins
+from fcm_jax.options import Plugins
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Arguments:
     """Also save the 256 features of each cell."""
     refine: bool = True
     """Make edges follow the central view."""
+    plugin: Plugins = ()
     read: tyro.conf.OmitArgPrefixes[ReadOptions] = dataclasses.field(default_factory=ReadOptions)
 
 
@@ -38,6 +41,7 @@ def main(argv: list[str]) -> int:
     from fcm_jax.inference import files
     from fcm_jax.inference.predictor import Predictor
 
+    load_plugins(arguments.plugin)
     failures, sources = 0, []
     for path in arguments.inputs:
         try:
@@ -45,9 +49,9 @@ def main(argv: list[str]) -> int:
         except (InputError, OSError) as error:
             failures += _report(str(error))
     predictor = Predictor.load(arguments.checkpoint)
-    if arguments.features and not predictor.has_features:
+    if arguments.features and not predictor.model.has_features:
         raise InputError("a classifier of `fcm probe` has no such features. Leave out --features.")
-    for note in predictor.notes:
+    for note in predictor.model.notes:
         print(note)
 
     if arguments.out.is_file():
@@ -68,7 +72,7 @@ def main(argv: list[str]) -> int:
         done += 1
         share = prediction.shares[prediction.material]
         print(f"{job.stem}: {prediction.material} ({share:.0%}), {job.file('.overlay.png')}")
-        for note in prediction.notes[len(predictor.notes) :]:
+        for note in prediction.notes[len(predictor.model.notes) :]:
             print(f"  {note}")
     if failures and done:
         _report(f"{failures} of {failures + done} inputs failed; the rest are in {arguments.out}.")

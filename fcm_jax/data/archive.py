@@ -10,10 +10,11 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from fcm_jax.data import cache
-from fcm_jax.data.folders import find_classes_file, fold, list_folder
+from fcm_jax import cache
+from fcm_jax.data.folders import find_classes_file, list_folder
 from fcm_jax.errors import InputError
 from fcm_jax.lightfield import reading
+from fcm_jax.text import normalize_name
 
 ARCHIVE_STEM = "LF_dataset"
 
@@ -28,10 +29,10 @@ def find_source(manual_dir: Path, chosen: bool) -> Path | None:
         raise InputError(f"--manual_dir {manual_dir}: there is no such folder. Check the path.")
     if not manual_dir.is_dir():
         return manual_dir if chosen else None
-    inside = {fold(p.name): p for p in manual_dir.iterdir() if not p.name.startswith(".")}
+    inside = {normalize_name(p.name): p for p in manual_dir.iterdir() if not p.name.startswith(".")}
     for name in (f"{ARCHIVE_STEM}.zip", ARCHIVE_STEM):
-        if fold(name) in inside:
-            return inside[fold(name)]
+        if normalize_name(name) in inside:
+            return inside[normalize_name(name)]
     if not (chosen and inside):
         return None
     archives = [path for name, path in inside.items() if name.endswith(".zip")]
@@ -41,7 +42,7 @@ def find_source(manual_dir: Path, chosen: bool) -> Path | None:
 
 def classes_file_beside(source: Path) -> Path | None:
     """A user's legend for an archive, which cannot be put inside it."""
-    is_archive = source.is_file() or fold(source.name) == fold(ARCHIVE_STEM)
+    is_archive = source.is_file() or normalize_name(source.name) == normalize_name(ARCHIVE_STEM)
     return find_classes_file(source.parent) if is_archive else None
 
 

@@ -17,17 +17,16 @@ import cv2
 import einops
 import numpy as np
 
-from fcm_jax.data import cache
-from fcm_jax.data.decoding import Facts, Origin
+from fcm_jax import cache
+from fcm_jax.data.decoding import Origin, SceneInfo
 from fcm_jax.data.labelling import labels_entry
-from fcm_jax.data.wording import counted
-from fcm_jax.data.workers import in_threads
 from fcm_jax.errors import InputError
 from fcm_jax.lightfield import reading
 from fcm_jax.lightfield.geometry import transform_plane
 from fcm_jax.lightfield.options import parse_view_axes
 from fcm_jax.lightfield.palette import MATERIALS
 from fcm_jax.lightfield.types import LightField
+from fcm_jax.text import format_count
 
 NAME = "lf_material"
 VERSIONS = ("1.0.0",)
@@ -72,10 +71,10 @@ def require_build() -> Path:
     )
 
 
-def list_scene(name: str, material: str, facts: Facts, labels: str | None) -> Listed:
+def list_scene(name: str, material: str, info: SceneInfo, labels: str | None) -> Listed:
     """A scene's line in the metadata. `labels` is a digest, or None for a scene with no mask."""
-    shape = {"grid": facts.grid, "size": facts.size}
-    return {"name": name, "material": material, **shape, "content": facts.content, "labels": labels}
+    shape = {"grid": info.grid, "size": info.size}
+    return {"name": name, "material": material, **shape, "content": info.content, "labels": labels}
 
 
 def is_whole(scenes: Sequence[Listed]) -> bool:
@@ -139,10 +138,11 @@ class Build:
         if is_whole(self.scenes):
             what = f"{NAME} (Wang et al. 2016), whole: {count:,} scenes"
         elif count < total:
-            what = f"{NAME}, a PARTIAL build: {counted(count, 'scene')} of {total:,}"
+            what = f"{NAME}, a PARTIAL build: {format_count(count, 'scene')} of {total:,}"
         else:
             what = f"{NAME}, NOT as published (classes, sizes or masks differ): {count:,} scenes"
-        return f"{what}, {counted(len(self.classes), 'class')}, fingerprint {self.fingerprint[:8]}"
+        classes = format_count(len(self.classes), "class")
+        return f"{what}, {classes}, fingerprint {self.fingerprint[:8]}"
 
     def origins(self, view_axes: str | None) -> list[Origin]:
         """Its scenes, with their view axes corrected."""
@@ -160,18 +160,14 @@ class Build:
             for index, scene in enumerate(self.scenes)
         ]
 
-    def cache_labels(self, store: cache.Cache) -> list[str | None]:
-        """Puts the label maps into the cache. Returns their digests; None for a scene with none."""
-
-        def cached(index: int) -> str | None:
-            digest = self.scenes[index]["labels"]
-            if digest and not store.holds(labels_entry(digest)):
-                labels = self._picture(index, "labels", cv2.IMREAD_GRAYSCALE)
-                self._verify(index, labels, digest)
-                store.put(labels_entry(digest), labels)
-            return digest
-
-        return list(in_threads(cached, range(len(self.scenes)), "Reading masks"))
+    def cache_labels(self, store: cache.Cache, index: int, _info: SceneInfo) -> str | None:
+        """Puts a scene's label map into the cache. Returns its digest, or None if it has none."""
+        digest = self.scenes[index]["labels"]
+        if digest and not store.holds(labels_entry(digest)):
+            labels = self._picture(index, "labels", cv2.IMREAD_GRAYSCALE)
+            self._verify(index, labels, digest)
+            store.put(labels_entry(digest), labels)
+        return digest
 
     def _read(self, index: int, symmetry: int) -> reading.Reading:
         rows, columns = self.scenes[index]["grid"]

@@ -5,16 +5,18 @@ import dataclasses
 import logging
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
 
-from fcm_jax.data import cache
-from fcm_jax.data.wording import counted, some
-from fcm_jax.data.workers import in_threads
+import cattrs
+
+from fcm_jax import cache
+from fcm_jax.data.duplicates import perceptual_hash
 from fcm_jax.errors import InputError
 from fcm_jax.lightfield import reading
 from fcm_jax.lightfield.geometry import central_view, most_views, select_views
 from fcm_jax.lightfield.parallax import combine_view_axes, measure_parallax
 from fcm_jax.lightfield.types import Layout
+from fcm_jax.text import format_count, format_list
+from fcm_jax.workers import in_threads
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +26,7 @@ _ODD_PARALLAX_SHARE = 0.05  # Refraction and mirrors bend the parallax of a few 
 
 
 @dataclasses.dataclass(frozen=True)
-class Facts:
+class SceneInfo:
     """What decoding a scene showed."""
 
     digest: str
@@ -39,9 +41,10 @@ class Facts:
     needed_axes: str | None
     like_the_rest: bool
     """Whether its layout was taken from other files, since its own pixels show none."""
+    perceptual_hash: str | None
 
     @classmethod
-    def of(cls, decoded: reading.Reading) -> "Facts":
+    def of(cls, decoded: reading.Reading) -> "SceneInfo":
         """Measures a decoded scene."""
         rows, columns, height, width = decoded.light_field.shape[:4]
         parallax = measure_parallax(decoded.light_field)
@@ -55,6 +58,7 @@ class Facts:
             disparity=(parallax.low, parallax.high) if parallax else None,
             needed_axes=parallax.view_axes if parallax else None,
             like_the_rest=LIKE_THE_REST in decoded.notes,
+            perceptual_hash=perceptual_hash(central_view(decoded.light_field)),
         )
 
 
@@ -77,71 +81,78 @@ def views_entry(content: str, views: int, whole_grid: bool) -> str:
     return f"{content}-{views}-{'grid' if has_more else 'slices'}.views"
 
 
-def survey(origin: Origin, store: cache.Cache, views: int = 0, whole_grid: bool = False) -> Facts:
-    """A scene's facts. Also caches up to `views` per side, as far as the scene has them."""
+def scan_scene(
+    origin: Origin, store: cache.Cache, views: int = 0, whole_grid: bool = False
+) -> SceneInfo:
+    """What a scene holds. Also caches up to `views` per side, as far as the scene has them."""
 
-    def entry(facts: Facts) -> str:
-        return views_entry(facts.content, min(views, most_views(facts.grid)), whole_grid)
+    def entry(info: SceneInfo) -> str:
+        return views_entry(info.content, min(views, most_views(info.grid)), whole_grid)
 
     key = origin.key()
-    if stored := store.get_json(f"{key}.json"):
-        facts = Facts(*map(tupled, stored))
-        if not views or store.holds(entry(facts)):
-            return facts
+    if stored := store.get_json(f"{key}.info"):
+        info = cattrs.structure(stored, SceneInfo)
+        if not views or store.holds(entry(info)):
+            return info
     decoded = origin.read()
     check_unchanged(origin.place, key, origin.key())
-    facts = Facts.of(decoded)
+    info = SceneInfo.of(decoded)
     if views:
-        side = min(views, most_views(facts.grid))
-        store.put(entry(facts), select_views(decoded.light_field, side, whole_grid))
-    store.put_json(f"{key}.json", dataclasses.astuple(facts))
-    return facts
+        side = min(views, most_views(info.grid))
+        store.put(entry(info), select_views(decoded.light_field, side, whole_grid))
+    store.put_json(f"{key}.info", vars(info))
+    return info
 
 
 def cache_views(
     origins: Sequence[Origin], store: cache.Cache, views: int | None, whole_grid: bool
-) -> tuple[list[Facts], int]:
-    """Caches every scene's views. Returns the scenes' facts and the views per side."""
+) -> tuple[list[SceneInfo], int]:
+    """Caches every scene's views. Returns what each holds, and the views per side."""
     wanted = views or DEFAULT_VIEWS
-    surveys = in_threads(lambda o: survey(o, store, wanted, whole_grid), origins, "Reading scenes")
-    found: list[Facts] = []
-    for origin, facts in zip(origins, surveys, strict=True):
-        found.append(facts)
-        rows, columns = facts.grid
-        if views and views > most_views(facts.grid):
+    scans = in_threads(
+        lambda o: scan_scene(o, store, wanted, whole_grid), origins, "Reading scenes"
+    )
+    found: list[SceneInfo] = []
+    for origin, info in zip(origins, scans, strict=True):
+        found.append(info)
+        rows, columns = info.grid
+        if views and views > most_views(info.grid):
             raise InputError(
                 f"{origin.place}: it has {rows}x{columns} views, and {views}x{views} are needed. "
-                f"Use --views {most_views(facts.grid)}, or data with more views."
+                f"Use --views {most_views(info.grid)}, or data with more views."
             )
-        if not views and (facts.grid == (1, 1)) != (found[0].grid == (1, 1)):
-            photo, other = (origin, origins[0]) if facts.grid == (1, 1) else (origins[0], origin)
+        if not views and (info.grid == (1, 1)) != (found[0].grid == (1, 1)):
+            photo, other = (origin, origins[0]) if info.grid == (1, 1) else (origins[0], origin)
             raise InputError(
                 f"{photo.place} is a photograph and {other.place} a light field. Pass --views 1 "
                 "to read only central views, or --layout and --grid if one was misread."
             )
-    if plain := [o.name for o, facts in zip(origins, found, strict=True) if facts.like_the_rest]:
+    if plain := [o.name for o, info in zip(origins, found, strict=True) if info.like_the_rest]:
         log.info(
-            f"No layout shows in {counted(len(plain), 'scene')}, {LIKE_THE_REST}: {some(plain)}."
+            f"No layout shows in {format_count(len(plain), 'scene')}, {LIKE_THE_REST}: "
+            f"{format_list(plain)}."
         )
-    sides = [min(wanted, most_views(facts.grid)) for facts in found]
+    sides = [min(wanted, most_views(info.grid)) for info in found]
     side = min(sides)
     if larger := [origin for origin, own in zip(origins, sides, strict=True) if own > side]:
         smallest = origins[sides.index(side)]
         log.info(f"Reading {side}x{side} views of every scene, as {smallest.name} has no more.")
-        list(in_threads(lambda o: survey(o, store, side, whole_grid), larger, "Reading scenes"))
+        list(in_threads(lambda o: scan_scene(o, store, side, whole_grid), larger, "Reading scenes"))
     return found, side
 
 
-def check_view_axes(origins: Sequence[Origin], found: Sequence[Facts], given: str | None) -> None:
+def check_view_axes(
+    origins: Sequence[Origin], found: Sequence[SceneInfo], given: str | None
+) -> None:
     """Refuses scenes whose parallax contradicts the convention, unless they are rare."""
-    odd = {
-        o: facts.needed_axes for o, facts in zip(origins, found, strict=True) if facts.needed_axes
-    }
+    odd = {o: info.needed_axes for o, info in zip(origins, found, strict=True) if info.needed_axes}
     if not odd:
         return
     if len(odd) <= _ODD_PARALLAX_SHARE * len(origins):
-        names = some(origin.name for origin in odd)
-        log.info(f"Unusual parallax in {counted(len(odd), 'scene')}, read like the rest: {names}.")
+        names = format_list(origin.name for origin in odd)
+        log.info(
+            f"Unusual parallax in {format_count(len(odd), 'scene')}, read like the rest: {names}."
+        )
         return
     needed, count = collections.Counter(odd.values()).most_common(1)[0]
     first = next(origin for origin in odd if odd[origin] == needed)
@@ -150,7 +161,7 @@ def check_view_axes(origins: Sequence[Origin], found: Sequence[Facts], given: st
         remedy += " if one tool stored them all; else store these like the rest or leave them out"
     raise InputError(
         f"{first.place}: its parallax shows swapped or flipped view axes, as in {count} of "
-        f"{counted(len(origins), 'scene')}. {remedy}."
+        f"{format_count(len(origins), 'scene')}. {remedy}."
     )
 
 
@@ -158,8 +169,3 @@ def check_unchanged(place: str | Path, key_before: str, key_after: str) -> None:
     """What was read while a file changed must not be cached under either content."""
     if key_before != key_after:
         raise InputError(f"{place}: it changed while it was being read. Run the command again.")
-
-
-def tupled(value: Any) -> Any:
-    """Undoes JSON's turning of a tuple into a list."""
-    return tuple(value) if isinstance(value, list) else value

@@ -4,15 +4,14 @@ import collections
 import dataclasses
 import logging
 import re
-import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from fcm_jax.data.wording import counted, some
 from fcm_jax.errors import InputError
 from fcm_jax.lightfield import reading
 from fcm_jax.lightfield.masks import MASK_SUFFIXES
 from fcm_jax.lightfield.types import OTHER_NAME, ReadOptions
+from fcm_jax.text import format_count, format_list, normalize_name
 
 log = logging.getLogger(__name__)
 
@@ -68,7 +67,9 @@ def list_folder(folder: Path) -> Listing:
     images = _image_folder(root)
     if images:
         class_folders = _subfolders(images)
-        mask_folders = [f for f in _subfolders(root) if _MASK_ANYWHERE.search(fold(f.name))]
+        mask_folders = [
+            f for f in _subfolders(root) if _MASK_ANYWHERE.search(normalize_name(f.name))
+        ]
     else:
         mask_folders = [f for f in _subfolders(root) if _is_mask_folder(f)]
         class_folders = [f for f in _subfolders(root) if f not in mask_folders]
@@ -84,12 +85,14 @@ def list_folder(folder: Path) -> Listing:
 
     unused = [f for f in _subfolders(root) if images and f not in (images, *mask_folders)]
     for paths, what in (
-        (skipped, f"{counted(len(skipped), 'file')} (not scenes of a class)"),
+        (skipped, f"{format_count(len(skipped), 'file')} (not scenes of a class)"),
         ([f for f, scenes in found.items() if not scenes], "class folders with no scenes"),
         (unused, "folders that are named like neither image/ nor label/"),
     ):
         if paths:
-            notes.append(f"Skipped {what}: {some(path.relative_to(root) for path in paths)}.")
+            notes.append(
+                f"Skipped {what}: {format_list(path.relative_to(root) for path in paths)}."
+            )
     return Listing(entries, find_classes_file(root, folder), notes)
 
 
@@ -98,13 +101,13 @@ def find_pictures(folder: Path, options: ReadOptions) -> list[Path]:
     if reading.is_scene(folder, options):
         return [folder]
     found = list(_walk(folder, [], frozenset()))
-    stems = {(path.parent, fold(path.stem)) for path in found}
+    stems = {(path.parent, normalize_name(path.stem)) for path in found}
 
     def is_mask(path: Path) -> bool:
-        stem = _MASK_ENDING.sub("", fold(path.stem))
-        beside = stem != fold(path.stem) and (path.parent, stem) in stems
+        stem = _MASK_ENDING.sub("", normalize_name(path.stem))
+        beside = stem != normalize_name(path.stem) and (path.parent, stem) in stems
         above = path.relative_to(folder).parts[:-1]
-        return beside or any(_MASK_FOLDER.fullmatch(fold(name)) for name in above)
+        return beside or any(_MASK_FOLDER.fullmatch(normalize_name(name)) for name in above)
 
     return [path for path in found if not is_mask(path)]
 
@@ -112,17 +115,16 @@ def find_pictures(folder: Path, options: ReadOptions) -> list[Path]:
 def find_classes_file(*folders: Path) -> Path | None:
     """The first file in these folders that names the masks' ids or colours."""
     files = (path for folder in folders for path in _children(folder))
-    return next((path for path in files if fold(path.name) in _CLASSES_FILES), None)
-
-
-def fold(name: str) -> str:
-    """One form for all spellings that differ in letter case or in how accents are encoded."""
-    return unicodedata.normalize("NFC", name).casefold()
+    return next((path for path in files if normalize_name(path.name) in _CLASSES_FILES), None)
 
 
 def _children(folder: Path) -> list[Path]:
     names = sorted(path.name for path in folder.iterdir())
-    return [folder / n for n in names if not n.startswith(".") and fold(n) not in _SYSTEM_FILES]
+    return [
+        folder / n
+        for n in names
+        if not n.startswith(".") and normalize_name(n) not in _SYSTEM_FILES
+    ]
 
 
 def _subfolders(folder: Path) -> list[Path]:
@@ -130,12 +132,12 @@ def _subfolders(folder: Path) -> list[Path]:
 
 
 def _image_folder(root: Path) -> Path | None:
-    named = (f for f in _subfolders(root) if _IMAGE_FOLDER.fullmatch(fold(f.name)))
+    named = (f for f in _subfolders(root) if _IMAGE_FOLDER.fullmatch(normalize_name(f.name)))
     return next((folder for folder in named if _subfolders(folder)), None)
 
 
 def _is_mask_folder(folder: Path) -> bool:
-    return bool(_MASK_FOLDER.fullmatch(fold(folder.name)))
+    return bool(_MASK_FOLDER.fullmatch(normalize_name(folder.name)))
 
 
 def _find_root(folder: Path) -> Path:
@@ -145,7 +147,7 @@ def _find_root(folder: Path) -> Path:
     inside = [f for f in _subfolders(folder) if not folder.resolve().is_relative_to(f.resolve())]
     datasets = [f for f in inside if _image_folder(f)]
     if len(datasets) > 1:
-        names = some(f.name for f in datasets)
+        names = format_list(f.name for f in datasets)
         raise InputError(f"{folder}: it holds several datasets ({names}). Name one of them.")
     if datasets:
         return datasets[0]
@@ -157,11 +159,14 @@ def _find_root(folder: Path) -> Path:
 
 
 def _check_class_folders(root: Path, folders: list[Path]) -> None:
-    if any(_IMAGE_FOLDER.fullmatch(fold(f.name)) for f in folders) and len(folders) == 1:
+    if any(_IMAGE_FOLDER.fullmatch(normalize_name(f.name)) for f in folders) and len(folders) == 1:
         raise InputError(f"{folders[0]}: it has no class folders. {_EXPECTED}")
-    if sum(bool(_SPLIT_FOLDER.fullmatch(fold(f.name))) for f in folders) > len(folders) / 2:
+    if (
+        sum(bool(_SPLIT_FOLDER.fullmatch(normalize_name(f.name))) for f in folders)
+        > len(folders) / 2
+    ):
         raise InputError(
-            f"{root}: {some(f.name for f in folders)} are parts of a split, not classes. "
+            f"{root}: {format_list(f.name for f in folders)} are parts of a split, not classes. "
             "Name one of them, or merge them and give the split as a file."
         )
     if folders and all(reading.is_view_folder(f) for f in folders):
@@ -191,7 +196,7 @@ def _name_scenes(found: dict[Path, list[Path]]) -> list[SceneEntry]:
     options = []
     for folder, paths in found.items():
         for path in paths:
-            material = spelling.setdefault(fold(folder.name), folder.name)
+            material = spelling.setdefault(normalize_name(folder.name), folder.name)
             inside = path.relative_to(folder)
             names = (f"{material}/{_stem(path, folder)}", f"{material}/{inside}")
             options.append((names, f"{folder.name}/{inside}", material, path))
@@ -200,13 +205,13 @@ def _name_scenes(found: dict[Path, list[Path]]) -> list[SceneEntry]:
         SceneEntry(next((name for name in names if uses[name] == 1), full), material, path, None)
         for names, full, material, path in options
     ]
-    return sorted(entries, key=lambda entry: (fold(entry.material), entry.name))
+    return sorted(entries, key=lambda entry: (normalize_name(entry.material), entry.name))
 
 
 def _stem(path: Path, top: Path) -> str:
     """The path below `top` with no suffix, and with no `images/` or `masks/` on the way."""
     *folders, name = path.parts[len(top.parts) :]
-    kept = [folder for folder in folders if not _KIND_FOLDER.fullmatch(fold(folder))]
+    kept = [folder for folder in folders if not _KIND_FOLDER.fullmatch(normalize_name(folder))]
     return "/".join([*kept, name if path.is_dir() else path.stem])
 
 
@@ -214,7 +219,7 @@ def _attach_masks(
     entries: list[SceneEntry], images: Path, mask_folders: list[Path], inner: list[Path]
 ) -> tuple[list[SceneEntry], list[str]]:
     """Takes masks from the first folder that has some, or else from within the class folders."""
-    stems = {entry.path: fold(_stem(entry.path, images)) for entry in entries}
+    stems = {entry.path: normalize_name(_stem(entry.path, images)) for entry in entries}
     taken = set(stems.values())
     beside = [
         path
@@ -235,8 +240,8 @@ def _attach_masks(
         )
     notes = [f"Masks come from {top.name}/, not from {f.name}/." for f, _ in stocked[1:]]
     if orphans := sorted(set(files) - set(masks.values())):
-        names = some(path.relative_to(top) for path in orphans)
-        notes.append(f"Skipped {counted(len(orphans), 'mask')} with no scene: {names}.")
+        names = format_list(path.relative_to(top) for path in orphans)
+        notes.append(f"Skipped {format_count(len(orphans), 'mask')} with no scene: {names}.")
     kept = [dataclasses.replace(e, mask=masks.get(e.path)) for e in entries if e.path in stems]
     return kept, notes
 
@@ -255,7 +260,7 @@ def _match_masks(
 ) -> dict[Path, Path]:
     by_stem = collections.defaultdict(list)
     for file in files:
-        stem = fold(_stem(file, top))
+        stem = normalize_name(_stem(file, top))
         by_stem[stem].append(file)
         if _MASK_ENDING.search(stem):
             by_stem[_MASK_ENDING.sub("", stem)].append(file)
@@ -264,12 +269,12 @@ def _match_masks(
     for path, stem in stems.items():
         inside, last = path.relative_to(images), Path(stem).name
         # a.jpg.png before a.png; a folder with no class folders only where names are unique.
-        keys = [fold(str(inside)), stem, *([last] if uses[last] == 1 else [])]
+        keys = [normalize_name(str(inside)), stem, *([last] if uses[last] == 1 else [])]
         matches = next((by_stem[key] for key in keys if key in by_stem), [])
         if len(matches) > 1:
             matches = [file for file in matches if file.relative_to(top) == inside] or matches
         if len(matches) > 1:
-            raise InputError(f"{path}: it has several masks ({some(matches)}). Keep one.")
+            raise InputError(f"{path}: it has several masks ({format_list(matches)}). Keep one.")
         if matches:
             masks[path] = matches[0]
     return masks

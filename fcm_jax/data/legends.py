@@ -10,13 +10,13 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from fcm_jax.data.folders import SceneEntry, fold
+from fcm_jax.data.folders import SceneEntry
 from fcm_jax.data.tables import read_rows
-from fcm_jax.data.wording import counted, some
 from fcm_jax.errors import InputError
 from fcm_jax.lightfield.masks import BLACK, WHITE, Colour, Value
 from fcm_jax.lightfield.palette import MATERIALS, colour_of
 from fcm_jax.lightfield.types import IGNORE, OTHER_NAME
+from fcm_jax.text import format_count, format_list, normalize_name
 
 IGNORE_NAME = "(ignore)"
 FOLDER_NAME = "(folder)"
@@ -196,8 +196,8 @@ def _is_speck(value: Value) -> bool:
 
 def _spelt(names: Sequence[str], folders: Sequence[str]) -> list[str]:
     """Names in the letter case of their folders."""
-    spelling = {fold(folder): folder for folder in folders}
-    return [spelling.get(fold(name), name) for name in names]
+    spelling = {normalize_name(folder): folder for folder in folders}
+    return [spelling.get(normalize_name(name), name) for name in names]
 
 
 def _names(legend: Legend, entry: SceneEntry, values: Sequence[Value]) -> list[str]:
@@ -254,7 +254,8 @@ def _contradiction(legend: Legend, masks: Masks, stated: bool) -> str | None:
             return (
                 f"{entry.mask}: the masks contradict their folders. Read by {legend.title}, this "
                 f"{entry.material} scene is mostly {commonest[entry]}, and {len(wrong)} of "
-                f"{counted(len(group), 'mask')} disagree ({some(e.name for e in wrong)}). "
+                f"{format_count(len(group), 'mask')} disagree "
+                f"({format_list(e.name for e in wrong)}). "
                 + _REMEDY.format(f'"{value},{entry.material}"')
             )
     return None
@@ -272,7 +273,7 @@ def _checked(legend: Legend, masks: Masks, stated: bool = False) -> Legend:
 
 def _read_legend(path: Path, folders: Sequence[str]) -> Legend:
     """A user's table of `value,class`. Colours that it does not name keep their usual meaning."""
-    spelling = _RESERVED | {fold(folder): folder for folder in folders}
+    spelling = _RESERVED | {normalize_name(folder): folder for folder in folders}
     given: dict[int | Colour, str] = {}
     for index, (line, row) in enumerate(read_rows(path, ("value", "class"))):
         text, name = row["value"], row["class"]
@@ -286,7 +287,7 @@ def _read_legend(path: Path, folders: Sequence[str]) -> Legend:
                 f"{path}, line {line}: {row['value']!r} is no id or colour. "
                 'A line reads like "3,Wood" or "#b15928,Wood".'
             )
-        name = spelling.setdefault(fold(name), name)
+        name = spelling.setdefault(normalize_name(name), name)
         if given.setdefault(key, name) != name:
             raise InputError(f"{path}, line {line}: {text} already stands for {given[key]}.")
     ids = {key: name for key, name in given.items() if isinstance(key, int)}

@@ -9,8 +9,8 @@ import contextlib
 import dataclasses
 from collections.abc import Sequence
 
-from fcm_jax.data import cache
-from fcm_jax.data.decoding import LIKE_THE_REST, Origin, survey
+from fcm_jax import cache
+from fcm_jax.data.decoding import LIKE_THE_REST, Origin, scan_scene
 from fcm_jax.data.folders import SceneEntry
 from fcm_jax.errors import InputError
 from fcm_jax.lightfield import images, reading
@@ -46,11 +46,9 @@ def _usual_options(
     votes: collections.Counter[ReadOptions] = collections.Counter()
     for entry in sample:
         with contextlib.suppress(InputError):
-            facts = survey(_origin(entry, as_stored, None), store, views=1)
-            if facts.layout != "photo":
-                votes[
-                    ReadOptions(facts.layout, "{}x{}".format(*facts.grid), options.view_axes)
-                ] += 1
+            info = scan_scene(_origin(entry, as_stored, None), store, views=1)
+            if info.layout != "photo":
+                votes[ReadOptions(info.layout, "{}x{}".format(*info.grid), options.view_axes)] += 1
     return next((usual for usual, count in votes.items() if count > len(sample) / 2), None)
 
 

@@ -7,8 +7,8 @@ import numpy as np
 from jaxtyping import Int32
 
 from fcm_jax.data.scenes import SceneSet
-from fcm_jax.data.wording import counted, some
 from fcm_jax.lightfield.types import IGNORE, OTHER, LabelMap
+from fcm_jax.text import format_count, format_list
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ def grid_patches(scenes: SceneSet, indices: Sequence[int], size: int) -> Int32[n
                     rows.append((index, y, x, label))
     if too_small:
         log.info(
-            f"No patches from {counted(len(too_small), 'scene')} smaller than {size}x{size}: "
-            f"{some(too_small)}. A smaller --patch-size would use them."
+            f"No patches from {format_count(len(too_small), 'scene')} smaller than {size}x{size}: "
+            f"{format_list(too_small)}. A smaller --patch-size would use them."
         )
     return np.array(rows, np.int32).reshape(-1, 4)

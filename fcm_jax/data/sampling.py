@@ -33,16 +33,20 @@ class Sampler(Protocol):
     def grid(self) -> Int32[np.ndarray, "examples columns"]:
         """The fixed examples that make an epoch. The first columns are scene index, y and x."""
 
-    def draw(self, ids: Int[np.ndarray, " B"], dice: Float[np.ndarray, "B 3"] | None) -> Windows:
-        """The numbered examples, moved and turned by `dice`, which are uniform in [0, 1)."""
+    def draw(
+        self, ids: Int[np.ndarray, " B"], uniforms: Float[np.ndarray, "B 3"] | None
+    ) -> Windows:
+        """The numbered examples, moved and turned by `uniforms`, which are uniform in [0, 1)."""
 
 
 def make_sampler(scenes: SceneSet, indices: Sequence[int], model: ModelConfig) -> Sampler:
     if model.task == "segment":
         return Crops(scenes, _grid_crops(scenes, indices, CROP_CELLS * model.cell), model)
-    # The two-stream model's frozen features exist for the grid's patches only.
-    reach = 0 if model.name == "two-stream" else model.patch_size // 4
-    return Patches(scenes, grid_patches(scenes, indices, model.patch_size), model.patch_size, reach)
+    # Frozen features exist for the grid's patches only.
+    max_shift = 0 if model.spec.backbone == "frozen" else model.patch_size // 4
+    return Patches(
+        scenes, grid_patches(scenes, indices, model.patch_size), model.patch_size, max_shift
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,12 +54,14 @@ class Patches:
     scenes: SceneSet
     grid: Int32[np.ndarray, "examples 4"]
     size: int
-    reach: int
+    max_shift: int
     """How far a patch may be moved. It stays put if it would lose its class."""
 
-    def draw(self, ids: Int[np.ndarray, " B"], dice: Float[np.ndarray, "B 3"] | None) -> Windows:
+    def draw(
+        self, ids: Int[np.ndarray, " B"], uniforms: Float[np.ndarray, "B 3"] | None
+    ) -> Windows:
         rows = self.grid[ids]
-        places = _shake(rows, dice, self.reach)
+        places = _jitter(rows, uniforms, self.max_shift)
         for place, (index, y, x, label) in zip(places, rows.tolist(), strict=True):
             scene = self.scenes.scenes[index]
             top = min(max(int(place[1]), 0), scene.size[0] - self.size)
@@ -80,8 +86,10 @@ class Crops:
     def size(self) -> int:
         return CROP_CELLS * self.model.cell + 2 * self.model.margin
 
-    def draw(self, ids: Int[np.ndarray, " B"], dice: Float[np.ndarray, "B 3"] | None) -> Windows:
-        places = _shake(self.grid[ids], dice, CROP_CELLS * self.model.cell // 4)
+    def draw(
+        self, ids: Int[np.ndarray, " B"], uniforms: Float[np.ndarray, "B 3"] | None
+    ) -> Windows:
+        places = _jitter(self.grid[ids], uniforms, CROP_CELLS * self.model.cell // 4)
         targets = np.stack([self._targets(*place) for place in places.tolist()])
         places[:, 1:3] -= self.model.margin
         return Windows(places, targets)
@@ -112,10 +120,12 @@ def _grid_crops(scenes: SceneSet, indices: Sequence[int], side: int) -> Int32[np
     return np.array(rows, np.int32).reshape(-1, 3)
 
 
-def _shake(rows: np.ndarray, dice: np.ndarray | None, reach: int) -> Int32[np.ndarray, "B 4"]:
+def _jitter(
+    rows: np.ndarray, uniforms: np.ndarray | None, max_shift: int
+) -> Int32[np.ndarray, "B 4"]:
     places = np.zeros((len(rows), 4), np.int32)
     places[:, :3] = rows[:, :3]
-    if dice is not None:
-        places[:, 1:3] += (dice[:, :2] * (2 * reach + 1)).astype(np.int32) - reach
-        places[:, 3] = dice[:, 2] * SYMMETRIES
+    if uniforms is not None:
+        places[:, 1:3] += (uniforms[:, :2] * (2 * max_shift + 1)).astype(np.int32) - max_shift
+        places[:, 3] = uniforms[:, 2] * SYMMETRIES
     return places

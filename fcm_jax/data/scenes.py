@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from fcm_jax.data import cache
+from fcm_jax import cache
 from fcm_jax.lightfield.types import OTHER, OTHER_NAME, LabelMap, Views
 
 
@@ -27,6 +27,8 @@ class Scene:
     has_mask: bool
     disparity: tuple[float, float] | None
     """Lowest and highest, in pixels per view. None where it cannot be measured."""
+    perceptual_hash: str | None = None
+    """Of the central view: close for copies that were resized or compressed again."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,6 +42,8 @@ class Source:
     fingerprint: str
     """Of the scenes' content, names and labels. Paths, dates and the views read play no part."""
     is_paper_dataset: bool
+    seed: int | None = None
+    """Of synthetic scenes, whose names mean other scenes under another seed."""
 
 
 @dataclasses.dataclass(frozen=True)

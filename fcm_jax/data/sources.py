@@ -1,21 +1,24 @@
 """Opens what `--data` names."""
 
-import collections
 import dataclasses
+import functools
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from fcm_jax.data import built, cache, decoding, labelling, synthetic
-from fcm_jax.data.decoding import Facts, Origin
-from fcm_jax.data.folders import list_folder
+from fcm_jax import cache
+from fcm_jax.data import built, decoding, labelling, synthetic
+from fcm_jax.data.decoding import Origin, SceneInfo, views_entry
+from fcm_jax.data.duplicates import list_copies
+from fcm_jax.data.folders import SceneEntry, list_folder
+from fcm_jax.data.labelling import labels_entry
 from fcm_jax.data.origins import folder_origins
 from fcm_jax.data.scenes import Scene, SceneSet, Source
-from fcm_jax.data.wording import counted, some
-from fcm_jax.data.workers import in_threads
 from fcm_jax.errors import InputError
 from fcm_jax.lightfield.types import ReadOptions
 from fcm_jax.synthesis.config import SynthesisConfig
+from fcm_jax.text import format_count, format_list
+from fcm_jax.workers import in_threads
 
 log = logging.getLogger(__name__)
 
@@ -63,89 +66,93 @@ def open_scenes(
     return _open_folder(folder, views, whole_grid, read)
 
 
-@dataclasses.dataclass(frozen=True)
-class _Decoded:
-    """Scenes whose views and labels are in the cache."""
-
-    classes: tuple[str, ...]
-    origins: Sequence[Origin]
-    facts: Sequence[Facts]
-    labels: Sequence[str | None]
-    """The digest of each label map; None for a scene with no mask."""
-    views: int
-    whole_grid: bool
+def open_pictures(entries: Sequence[SceneEntry], read: ReadOptions) -> SceneSet:
+    """The central views of some files, each labelled by its folder alone."""
+    origins = folder_origins(entries, read, cache.Cache())
+    classes = tuple(dict.fromkeys(entry.material for entry in entries))
+    return _decode(Path(), classes, origins, lambda *_: None, 1, False, read)
 
 
 def _open_folder(folder: Path, views: int | None, whole_grid: bool, read: ReadOptions) -> SceneSet:
-    store = cache.Cache()
-    listing = list_folder(folder)
+    store, listing = cache.Cache(), list_folder(folder)
     plan = labelling.plan_labels(listing, store)
-    origins = folder_origins(listing.entries, read, store)
-    facts, views = decoding.cache_views(origins, store, views, whole_grid)
-    if views > 1:
-        decoding.check_view_axes(origins, facts, read.view_axes)
 
-    def cache_labels(index: int) -> str | None:
+    def labels(index: int, info: SceneInfo) -> str | None:
         recipe = plan.recipes.get(listing.entries[index])
-        return labelling.cache_labels(recipe, facts[index], store) if recipe else None
+        return labelling.cache_labels(recipe, info, store) if recipe else None
 
-    labels = list(in_threads(cache_labels, range(len(origins)), "Reading masks"))
-    for note in (*listing.notes, *plan.notes):
-        log.info(note)
-    decoded = _Decoded(plan.classes, origins, facts, labels, views, whole_grid)
-    return _scene_set(folder, decoded, store)
+    origins = folder_origins(listing.entries, read, store)
+    scenes = _decode(folder, plan.classes, origins, labels, views, whole_grid, read)
+    return _with_notes(scenes, *listing.notes, *plan.notes)
 
 
 def _open_build(folder: Path, views: int | None, whole_grid: bool, read: ReadOptions) -> SceneSet:
-    store = cache.Cache()
     build = built.Build(folder)
+    labels = functools.partial(build.cache_labels, cache.Cache())
     origins = build.origins(read.view_axes)
-    facts, views = decoding.cache_views(origins, store, views, whole_grid)
-    if views > 1:
-        decoding.check_view_axes(origins, facts, read.view_axes)
-    decoded = _Decoded(build.classes, origins, facts, build.cache_labels(store), views, whole_grid)
-    scenes = _scene_set(folder, decoded, store)
+    scenes = _decode(folder, build.classes, origins, labels, views, whole_grid, read)
     source = dataclasses.replace(scenes.source, kind="lf_material", description=build.description)
-    return dataclasses.replace(scenes, source=source)
+    return _with_notes(dataclasses.replace(scenes, source=source))
 
 
-def _scene_set(folder: Path, decoded: _Decoded, store: cache.Cache) -> SceneSet:
-    rows = list(zip(decoded.origins, decoded.facts, decoded.labels, strict=True))
-    scenes = tuple(
-        Scene(o.name, o.material, f.digest, f.size, f.grid, labels is not None, f.disparity)
-        for o, f, labels in rows
+def _decode(
+    folder: Path,
+    classes: tuple[str, ...],
+    origins: Sequence[Origin],
+    cache_labels: Callable[[int, SceneInfo], str | None],
+    views: int | None,
+    whole_grid: bool,
+    read: ReadOptions,
+) -> SceneSet:
+    """`cache_labels` stores a scene's label map and gives its digest, or None if it has no mask."""
+    store = cache.Cache()
+    infos, views = decoding.cache_views(origins, store, views, whole_grid)
+    if views > 1:
+        decoding.check_view_axes(origins, infos, read.view_axes)
+    masks = list(
+        in_threads(lambda i: cache_labels(i, infos[i]), range(len(infos)), "Reading masks")
     )
-    _log_notes(scenes)
-    listed = [built.list_scene(o.name, o.material, f, labels) for o, f, labels in rows]
-    fingerprint = built.fingerprint(decoded.classes, listed)
-    noun = "photograph" if all(scene.grid == (1, 1) for scene in scenes) else "scene"
+    rows = list(zip(origins, infos, masks, strict=True))
+    listed = [built.list_scene(o.name, o.material, info, mask) for o, info, mask in rows]
+    fingerprint = built.fingerprint(classes, listed)
+    noun = "photograph" if all(info.grid == (1, 1) for info in infos) else "scene"
     description = (
-        f"folder {folder}: {counted(len(scenes), noun)}, "
-        f"{counted(len(decoded.classes), 'class')}, fingerprint {fingerprint[:8]}"
+        f"folder {folder}: {format_count(len(infos), noun)}, "
+        f"{format_count(len(classes), 'class')}, fingerprint {fingerprint[:8]}"
     )
     return SceneSet(
         source=Source("folder", str(folder), description, fingerprint, built.is_whole(listed)),
-        classes=decoded.classes,
-        scenes=scenes,
-        views_per_side=decoded.views,
-        whole_grid=decoded.whole_grid,
-        view_files=tuple(
-            store.folder / decoding.views_entry(facts.content, decoded.views, decoded.whole_grid)
-            for facts in decoded.facts
+        classes=classes,
+        scenes=tuple(
+            Scene(
+                o.name,
+                o.material,
+                i.digest,
+                i.size,
+                i.grid,
+                bool(mask),
+                i.disparity,
+                i.perceptual_hash,
+            )
+            for o, i, mask in rows
         ),
-        label_files=tuple(
-            store.folder / labelling.labels_entry(labels) if labels else None
-            for labels in decoded.labels
-        ),
+        views_per_side=views,
+        whole_grid=whole_grid,
+        view_files=tuple(store.folder / views_entry(i.content, views, whole_grid) for i in infos),
+        label_files=tuple(store.folder / labels_entry(mask) if mask else None for mask in masks),
     )
 
 
-def _log_notes(scenes: Sequence[Scene]) -> None:
-    if bare := [scene.name for scene in scenes if not scene.has_mask]:
-        which = f": {some(bare)}" if len(bare) < len(scenes) else ""
-        log.info(f"No mask for {counted(len(bare), 'scene')}, so the folder is the label{which}.")
-    copies = collections.defaultdict(list)
-    for scene in scenes:
-        copies[scene.digest].append(scene.name)
-    if groups := [" = ".join(names[:3]) for names in copies.values() if len(names) > 1]:
-        log.info(f"Scenes with the same central view stay on one side of a split: {some(groups)}.")
+def _with_notes(data: SceneSet, *notes: str) -> SceneSet:
+    for note in notes:
+        log.info(note)
+    if bare := [scene.name for scene in data.scenes if not scene.has_mask]:
+        which = f": {format_list(bare)}" if len(bare) < len(data.scenes) else ""
+        log.info(
+            f"No mask for {format_count(len(bare), 'scene')}, so the folder is the label{which}."
+        )
+    if copies := list_copies([scene.name for scene in data.scenes], data.scenes):
+        log.info(
+            f"Scenes with the same central view stay on one side of a split: {format_list(copies)}."
+        )
+    return data

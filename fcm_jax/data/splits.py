@@ -8,13 +8,12 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
-from fcm_jax import storage
-from fcm_jax.data import cache
-from fcm_jax.data.folders import fold
+from fcm_jax import cache, storage
+from fcm_jax.data.duplicates import group_copies
 from fcm_jax.data.scenes import Scene
 from fcm_jax.data.tables import read_rows, read_text
-from fcm_jax.data.wording import counted, some
 from fcm_jax.errors import InputError
+from fcm_jax.text import format_count, format_list, normalize_name
 
 log = logging.getLogger(__name__)
 
@@ -40,11 +39,11 @@ class Split:
 
 def make_split(scenes: Sequence[Scene], seed: int) -> Split:
     """A split by scene, class by class. It depends on the seed and the content, not on order."""
-    sides = _deal(scenes, seed, TEST_SHARE)
-    tested = {scene.material for scene in scenes if sides[scene.digest] == "test"}
+    sides = _assign(scenes, seed, TEST_SHARE)
+    tested = {scene.material for scene in scenes if sides[scene.name] == "test"}
     if untested := sorted({scene.material for scene in scenes} - tested):
-        log.info(f"Too few scenes to split, so all go to training: {some(untested, 12)}.")
-    return _as_split({scene.name: sides[scene.digest] for scene in scenes})
+        log.info(f"Too few scenes to split, so all go to training: {format_list(untested, 12)}.")
+    return _as_split(sides)
 
 
 def read_split(path: str | Path, scenes: Sequence[Scene]) -> Split:
@@ -58,28 +57,35 @@ def read_split(path: str | Path, scenes: Sequence[Scene]) -> Split:
         raise InputError(f"{path}: it gives no scene to train. Mark some scenes as train.")
     _check_copies(path, sides, scenes)
     if unlisted := [scene.name for scene in scenes if scene.name not in sides]:
-        log.info(f"{path} leaves out {counted(len(unlisted), 'scene')}: {some(unlisted)}.")
+        log.info(
+            f"{path} leaves out {format_count(len(unlisted), 'scene')}: {format_list(unlisted)}."
+        )
     # A run's own file says "validation": [] when it had none, and must give that split again.
     if "validation" not in sides.values() and not (is_json and "digests" in json.loads(text)):
         training = [scene for scene in scenes if sides.get(scene.name) == "train"]
-        dealt = _deal(training, seed=0, test_share=0)
-        sides |= {scene.name: dealt[scene.digest] for scene in training}
+        sides |= _assign(training, seed=0, test_share=0)
     return _as_split({scene.name: sides[scene.name] for scene in scenes if scene.name in sides})
 
 
 def write_split(path: Path, split: Split, scenes: Sequence[Scene]) -> None:
-    """Stores a split with its scenes' digests, by which they are known under any name."""
-    used = {*split.train, *split.validation, *split.test}
-    digests = {scene.name: scene.digest for scene in scenes if scene.name in used}
-    storage.write_text(path, json.dumps(dataclasses.asdict(split) | {"digests": digests}, indent=1))
+    """Stores a split with its scenes' digests and hashes, which find them under any name."""
+    names = {*split.train, *split.validation, *split.test}
+    used = [scene for scene in scenes if scene.name in names]
+    digests = {scene.name: scene.digest for scene in used}
+    hashes = {scene.name: scene.perceptual_hash for scene in used if scene.perceptual_hash}
+    stored = dataclasses.asdict(split) | {"digests": digests, "hashes": hashes}
+    storage.write_text(path, json.dumps(stored, indent=1))
 
 
-def read_stored_split(path: Path) -> tuple[Split, dict[str, str]]:
-    """What `write_split` stored: the split, and each scene's digest by name."""
+def read_stored_split(path: Path) -> tuple[Split, dict[str, list[str]]]:
+    """What `write_split` stored: the split, and each scene's digest and hash by name."""
     stored = _parse_json(path, read_text(path))
     if not isinstance(stored.get("digests"), dict):
         raise InputError(f"{path}: this is not a split that a run stored, or it is damaged.")
-    return _as_split(dict(_json_pairs(path, stored))), stored["digests"]
+    keys = {name: [digest] for name, digest in stored["digests"].items()}
+    for name, perceptual_hash in stored.get("hashes", {}).items():
+        keys[name].append(perceptual_hash)
+    return _as_split(dict(_json_pairs(path, stored))), keys
 
 
 def _as_split(sides: dict[str, str]) -> Split:
@@ -87,13 +93,16 @@ def _as_split(sides: dict[str, str]) -> Split:
     return Split(*(tuple(scene for scene in sides if sides[scene] == side) for side in names))
 
 
-def _deal(scenes: Sequence[Scene], seed: int, test_share: float) -> dict[str, str]:
-    """A side for every digest. Small classes go first, since a copy may bind two classes."""
+def _assign(scenes: Sequence[Scene], seed: int, test_share: float) -> dict[str, str]:
+    """A side for every scene's name. Small classes go first, since a copy may bind two classes."""
+    groups = {s.name: scenes[i].digest for s, i in zip(scenes, group_copies(scenes), strict=True)}
     by_class = collections.defaultdict(set)
     for scene in scenes:
-        by_class[scene.material].add(scene.digest)
+        by_class[scene.material].add(groups[scene.name])
     sides: dict[str, str] = {}
-    for _, digests in sorted(by_class.items(), key=lambda item: (len(item[1]), fold(item[0]))):
+    for _, digests in sorted(
+        by_class.items(), key=lambda item: (len(item[1]), normalize_name(item[0]))
+    ):
         test = int(test_share * len(digests) + 0.5)
         rest = len(digests) - test
         validation = max(int(VALIDATION_SHARE * rest + 0.5), int(rest >= 3))
@@ -101,7 +110,7 @@ def _deal(scenes: Sequence[Scene], seed: int, test_share: float) -> dict[str, st
         wanted -= collections.Counter(sides[digest] for digest in digests if digest in sides)
         free = sorted(digests - sides.keys(), key=lambda digest: cache.digest(seed, digest))
         sides.update(zip(free, wanted.elements(), strict=False))
-    return sides
+    return {name: sides[group] for name, group in groups.items()}
 
 
 def _parse_json(path: Path, text: str) -> dict:
@@ -116,25 +125,25 @@ def _parse_json(path: Path, text: str) -> dict:
 
 def _json_pairs(path: Path, stored: dict) -> Iterator[tuple[str, str]]:
     for key, names in stored.items():
-        if key == "digests":
+        if key in ("digests", "hashes"):
             continue
-        if fold(key) not in _SIDES:
+        if normalize_name(key) not in _SIDES:
             raise InputError(f"{path}: {key!r} is not train, validation or test.")
         if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
             raise InputError(f"{path}: {key!r} must be a list of scene names.")
-        yield from ((name, _SIDES[fold(key)]) for name in names)
+        yield from ((name, _SIDES[normalize_name(key)]) for name in names)
 
 
 def _csv_pairs(path: Path) -> Iterator[tuple[str, str]]:
     for index, (line, row) in enumerate(read_rows(path, ("scene", "split"))):
-        if fold(row["split"]) not in _SIDES:
+        if normalize_name(row["split"]) not in _SIDES:
             if index == 0 and not re.search(r"[/\\]", row["scene"]):  # A header in other words.
                 continue
             raise InputError(
                 f"{path}, line {line}: {row['split']!r} is not train, validation or test. "
                 "A line reads like Wood/001,train."
             )
-        yield row["scene"], _SIDES[fold(row["split"])]
+        yield row["scene"], _SIDES[normalize_name(row["split"])]
 
 
 def _spellings(name: str) -> Iterator[str]:
@@ -150,12 +159,14 @@ def _spellings(name: str) -> Iterator[str]:
 def _match_scenes(
     path: Path, listed: list[tuple[str, str]], scenes: Sequence[Scene]
 ) -> dict[str, str]:
-    known = {fold(scene.name): scene.name for scene in scenes}
+    known = {normalize_name(scene.name): scene.name for scene in scenes}
     known |= {scene.name: scene.name for scene in scenes}
     sides: dict[str, str] = {}
     unknown = []
     for name, side in listed:
-        keys = (key for spelling in _spellings(name) for key in (spelling, fold(spelling)))
+        keys = (
+            key for spelling in _spellings(name) for key in (spelling, normalize_name(spelling))
+        )
         scene = next((known[key] for key in keys if key in known), None)
         if scene is None:
             unknown.append(repr(name))
@@ -163,7 +174,7 @@ def _match_scenes(
             raise InputError(f"{path}: {scene} is in both {sides[scene]} and {side}. Keep one.")
     if unknown:
         raise InputError(
-            f"{path}: the data has no scene named {some(unknown)}. "
+            f"{path}: the data has no scene named {format_list(unknown)}. "
             f"Names read like {scenes[0].name}."
         )
     return sides

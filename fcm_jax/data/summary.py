@@ -6,14 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
-from fcm_jax.data import cache, decoding, labelling
-from fcm_jax.data.decoding import Facts
+from fcm_jax import cache
+from fcm_jax.data import decoding, labelling
+from fcm_jax.data.decoding import SceneInfo
+from fcm_jax.data.duplicates import list_copies
 from fcm_jax.data.folders import Listing, SceneEntry, list_folder
 from fcm_jax.data.origins import folder_origins
-from fcm_jax.data.wording import counted, some
-from fcm_jax.data.workers import in_threads
 from fcm_jax.errors import InputError
 from fcm_jax.lightfield.types import IGNORE, OTHER_NAME, ReadOptions
+from fcm_jax.text import format_count, format_list
+from fcm_jax.workers import in_threads
 
 _PROBLEMS_SHOWN = 20
 
@@ -27,23 +29,23 @@ def summarise(folder: str | Path, read: ReadOptions) -> str:
     shares, mask_notes = _read_masks(listing, scenes, store, problems)
     masked = sum(entry.mask is not None for entry in listing.entries)
     if masked < len(listing.entries):
-        bare = counted(len(listing.entries) - masked, "scene")
+        bare = format_count(len(listing.entries) - masked, "scene")
         mask_notes.append(f"None for {bare}, so the folder is the label.")
 
-    facts = list(scenes.values())
+    info = list(scenes.values())
     rows = {
-        "layouts": _tally(map(_layout, facts)),
-        "grids": _tally("{}x{}".format(*scene.grid) for scene in facts),
-        "sizes": _tally("{1}x{0}".format(*scene.size) for scene in facts),
-        "disparity": _disparity(facts),
+        "layouts": _tally(map(_layout, info)),
+        "grids": _tally("{}x{}".format(*scene.grid) for scene in info),
+        "sizes": _tally("{1}x{0}".format(*scene.size) for scene in info),
+        "disparity": _disparity(info),
         "masks": " ".join(mask_notes),
-        "duplicates": _duplicates(scenes),
+        "duplicates": format_list(list_copies([e.name for e in scenes], info), 10) or "none",
     }
-    lines = [f"{folder}: {counted(len(listing.entries), 'scene')}", ""]
+    lines = [f"{folder}: {format_count(len(listing.entries), 'scene')}", ""]
     lines += [*_class_table(listing, shares), ""]
     lines += [f"{title:11} {text}" for title, text in rows.items() if text]
     lines += [f"{'note':11} {note}" for note in listing.notes]
-    lines += ["", f"{counted(len(problems), 'problem')}:" if problems else "No problems."]
+    lines += ["", f"{format_count(len(problems), 'problem')}:" if problems else "No problems."]
     lines += [f"  {problem}" for problem in problems[:_PROBLEMS_SHOWN]]
     if len(problems) > _PROBLEMS_SHOWN:
         lines.append(f"  and {len(problems) - _PROBLEMS_SHOWN:,} more")
@@ -52,19 +54,21 @@ def summarise(folder: str | Path, read: ReadOptions) -> str:
 
 def _read_scenes(
     listing: Listing, read: ReadOptions, store: cache.Cache, problems: list[str]
-) -> dict[SceneEntry, Facts]:
+) -> dict[SceneEntry, SceneInfo]:
     origins = dict(zip(listing.entries, folder_origins(listing.entries, read, store), strict=True))
 
-    def survey(entry: SceneEntry) -> Facts | str:
+    def scan_scene(entry: SceneEntry) -> SceneInfo | str:
         try:
-            return decoding.survey(origins[entry], store)
+            return decoding.scan_scene(origins[entry], store)
         except (InputError, OSError) as error:
             return str(error)
 
-    results = list(in_threads(survey, listing.entries, "Reading scenes"))
+    results = list(in_threads(scan_scene, listing.entries, "Reading scenes"))
     problems += [result for result in results if isinstance(result, str)]
-    scenes = {e: r for e, r in zip(listing.entries, results, strict=True) if isinstance(r, Facts)}
-    if len({facts.grid == (1, 1) for facts in scenes.values()}) > 1:
+    scenes = {
+        e: r for e, r in zip(listing.entries, results, strict=True) if isinstance(r, SceneInfo)
+    }
+    if len({info.grid == (1, 1) for info in scenes.values()}) > 1:
         problems.append("Photographs and light fields are mixed, so training needs --views 1.")
     try:
         decoding.check_view_axes(
@@ -76,7 +80,7 @@ def _read_scenes(
 
 
 def _read_masks(
-    listing: Listing, scenes: dict[SceneEntry, Facts], store: cache.Cache, problems: list[str]
+    listing: Listing, scenes: dict[SceneEntry, SceneInfo], store: cache.Cache, problems: list[str]
 ) -> tuple[dict[str, float], list[str]]:
     """Each class's share of the pixels, and notes on how the masks were read."""
     try:
@@ -89,11 +93,11 @@ def _read_masks(
     pixels = np.zeros(256, np.int64)
 
     def count(entry: SceneEntry) -> np.ndarray | str:
-        facts = scenes[entry]
+        info = scenes[entry]
         if entry not in plan.recipes:
-            return np.bincount([ids[entry.material]], minlength=256) * np.prod(facts.size)
+            return np.bincount([ids[entry.material]], minlength=256) * np.prod(info.size)
         try:
-            return np.bincount(plan.recipes[entry].labels(facts).ravel(), minlength=256)
+            return np.bincount(plan.recipes[entry].labels(info).ravel(), minlength=256)
         except InputError as error:
             return str(error)
 
@@ -118,21 +122,16 @@ def _class_table(listing: Listing, shares: dict[str, float]) -> list[str]:
 
 
 def _tally(items: Iterable[Hashable]) -> str:
-    return some((f"{item} ({n:,})" for item, n in collections.Counter(items).most_common()), 5)
+    return format_list(
+        (f"{item} ({n:,})" for item, n in collections.Counter(items).most_common()), 5
+    )
 
 
-def _layout(scene: Facts) -> str:
+def _layout(scene: SceneInfo) -> str:
     how = f", {decoding.LIKE_THE_REST}" if scene.like_the_rest else ""
     return f"{scene.layout}, {scene.samples}{how}"
 
 
-def _disparity(scenes: list[Facts]) -> str:
+def _disparity(scenes: list[SceneInfo]) -> str:
     ranges = np.array([scene.disparity for scene in scenes if scene.disparity])
     return f"{ranges.min():+.2f} to {ranges.max():+.2f} pixels per view" if len(ranges) else ""
-
-
-def _duplicates(scenes: dict[SceneEntry, Facts]) -> str:
-    copies = collections.defaultdict(list)
-    for entry, facts in scenes.items():
-        copies[facts.digest].append(entry.name)
-    return some((" = ".join(names) for names in copies.values() if len(names) > 1), 10) or "none"

@@ -4,15 +4,15 @@ import dataclasses
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tqdm import tqdm
+import cattrs
 
-from fcm_jax.data import cache
-from fcm_jax.data.decoding import tupled
+from fcm_jax import cache
 from fcm_jax.data.labelling import labels_entry
 from fcm_jax.data.scenes import Scene, SceneSet, Source
-from fcm_jax.data.wording import counted
 from fcm_jax.lightfield.geometry import centre_of, view_positions
 from fcm_jax.synthesis.config import RENDERER_VERSION, SynthesisConfig
+from fcm_jax.text import format_count
+from fcm_jax.workers import with_progress
 
 if TYPE_CHECKING:
     from fcm_jax.synthesis.scenes import RenderedScene
@@ -31,20 +31,18 @@ def open_synthetic(config: SynthesisConfig, views: int, whole_grid: bool) -> Sce
     wanted = [(material, index) for material in classes for index in range(config.scenes)]
 
     scenes, view_files, label_files = [], [], []
-    for material, index in tqdm(
-        wanted, "Rendering", unit="scene", delay=1, leave=False, disable=None
-    ):
+    for material, index in with_progress(wanted, "Rendering"):
         key = cache.digest(recipe, material, index, offsets)
         entries = (f"{key}.views", labels_entry(key))
-        stored = store.get_json(f"{key}.json")
+        stored = store.get_json(f"{key}.info")
         if stored and all(map(store.holds, entries)):
-            scene = Scene(*map(tupled, stored))
+            scene = cattrs.structure(stored, Scene)
         else:
             rendered = renderer.render_scene(config, material, index, offsets)
             scene = _describe(rendered, views)
             store.put(entries[0], rendered.views)
             store.put(entries[1], rendered.labels)
-            store.put_json(f"{key}.json", dataclasses.astuple(scene))
+            store.put_json(f"{key}.info", vars(scene))
         scenes.append(scene)
         view_files.append(store.folder / entries[0])
         label_files.append(store.folder / entries[1])
@@ -53,11 +51,11 @@ def open_synthetic(config: SynthesisConfig, views: int, whole_grid: bool) -> Sce
     fingerprint = cache.digest(recipe, wanted)
     height, width = scenes[0].size
     description = (
-        f"{NAME}: {counted(len(scenes), 'rendered scene')} of {width}x{height}, "
-        f"{counted(len(classes), 'class')}, seed {config.seed}"
+        f"{NAME}: {format_count(len(scenes), 'rendered scene')} of {width}x{height}, "
+        f"{format_count(len(classes), 'class')}, seed {config.seed}"
     )
     return SceneSet(
-        source=Source("synthetic", NAME, description, fingerprint, is_paper_dataset=False),
+        source=Source("synthetic", NAME, description, fingerprint, False, config.seed),
         classes=tuple(classes),
         scenes=tuple(scenes),
         views_per_side=views,

@@ -14,14 +14,15 @@ import numpy as np
 import tensorflow_datasets as tfds
 from tqdm import tqdm
 
-from fcm_jax.data import archive, built, cache, labelling
-from fcm_jax.data.decoding import Facts, Origin
+from fcm_jax import cache
+from fcm_jax.data import archive, built, labelling
+from fcm_jax.data.decoding import Origin, SceneInfo
 from fcm_jax.data.folders import SceneEntry, list_folder
 from fcm_jax.data.origins import folder_origins
-from fcm_jax.data.workers import in_threads
 from fcm_jax.errors import InputError
 from fcm_jax.lightfield import images, reading
 from fcm_jax.lightfield.types import OTHER_NAME, ReadOptions
+from fcm_jax.workers import prefetch
 
 log = logging.getLogger(__name__)
 
@@ -142,7 +143,7 @@ class LfMaterialBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  #
         def encode(entry: SceneEntry) -> tuple[Example, built.Listed]:
             return _encode(entry, _read(entry.path, self._origins[entry]), self._plan)
 
-        for entry, (example, listed) in zip(entries, in_threads(encode, entries), strict=True):
+        for entry, (example, listed) in zip(entries, prefetch(encode, entries), strict=True):
             self._written.append(listed)
             self._progress.update()
             if self._is_scratch and entry.path.is_file():  # Makes room for the records.
@@ -180,21 +181,21 @@ def _encode(
     entry: SceneEntry, decoded: reading.Reading, plan: labelling.Labelling
 ) -> tuple[Example, built.Listed]:
     """A scene's record, and its line in the build's metadata."""
-    facts = Facts.of(decoded)
+    info = SceneInfo.of(decoded)
     if recipe := plan.recipes.get(entry):
-        labels = recipe.labels(facts)
+        labels = recipe.labels(info)
     else:
-        labels = np.full(facts.size, (OTHER_NAME, *plan.classes).index(entry.material), np.uint8)
+        labels = np.full(info.size, (OTHER_NAME, *plan.classes).index(entry.material), np.uint8)
     example = {
         "name": entry.name,
         "material": entry.material,
-        "grid": facts.grid,
+        "grid": info.grid,
         "lenslet": built.encode_png(built.to_lenslet(decoded.light_field)),
         "labels": built.encode_png(labels),
         "has_mask": recipe is not None,
     }
     digest = cache.digest(labels) if recipe else None
-    return example, built.list_scene(entry.name, entry.material, facts, digest)
+    return example, built.list_scene(entry.name, entry.material, info, digest)
 
 
 def _read(path: Path, origin: Origin) -> reading.Reading:

@@ -8,6 +8,7 @@ from tyro.conf import OmitArgPrefixes
 
 from fcm_jax.lightfield.types import ReadOptions
 from fcm_jax.models.config import Task
+from fcm_jax.options import Plugins
 
 SplitName: TypeAlias = Literal["test", "validation", "train", "all"]
 
@@ -32,4 +33,5 @@ class EvalOptions:
     """Replace every view by the central one, to see what the other views earn."""
     refine: bool = True
     """Make the edges of maps follow the central view."""
+    plugin: Plugins = ()
     read: OmitArgPrefixes[ReadOptions] = dataclasses.field(default_factory=ReadOptions)

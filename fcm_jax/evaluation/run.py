@@ -5,7 +5,7 @@ import logging
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fcm_jax import storage
+from fcm_jax import cache, storage
 from fcm_jax.data.scenes import SceneSet
 from fcm_jax.data.sources import open_scenes
 from fcm_jax.errors import InputError
@@ -13,15 +13,14 @@ from fcm_jax.evaluation.options import EvalOptions
 from fcm_jax.evaluation.scoring import score_maps, score_patches
 from fcm_jax.evaluation.selection import select
 from fcm_jax.evaluation.summary import summarise
-from fcm_jax.inference.network import Network
 from fcm_jax.inference.predictor import disparity_note
+from fcm_jax.inference.trained import TrainedRun
 from fcm_jax.lightfield.types import OTHER_NAME
 from fcm_jax.models.building import count_parameters
-from fcm_jax.pretrained.cache import ArrayCache
+from fcm_jax.models.spec import load_plugins
 from fcm_jax.reporting.evaluation_report import write_report
-from fcm_jax.runs import shipped
 from fcm_jax.runs.config import RunConfig
-from fcm_jax.runs.stored import load_model
+from fcm_jax.runs.stored import read_model
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +31,9 @@ class Evaluation(NamedTuple):
 
 
 def evaluate(options: EvalOptions) -> Evaluation:
-    stored = load_model(options.checkpoint)
+    load_plugins(options.plugin)
+    stored = read_model(options.checkpoint)
+    model = TrainedRun(stored, cache.Cache())
     config, task = stored.config, options.task or stored.config.model.task
     if task == "patch" and config.model.task == "segment":
         raise InputError(f"{options.checkpoint} is a dense model. Leave out --task patch.")
@@ -40,11 +41,14 @@ def evaluate(options: EvalOptions) -> Evaluation:
         raise InputError("the shipped model has no data or run folder. Give --data and --out.")
     scenes = _open(options, config)
     log.info(f"Data: {scenes.source.description}")
-    selection = select(stored, scenes, options.split)
+    selection = select(model, scenes, options.split)
 
-    network = Network.of(stored, ArrayCache("appearance"))
+    network = model.network
     if task == "patch":
-        names, counts = config.classes, score_patches(network, selection, options.center_only)
+        names, counts = (
+            config.classes,
+            score_patches(network, config.classes, selection, options.center_only),
+        )
     else:
         names = (OTHER_NAME, *config.classes)
         counts = score_maps(
@@ -62,7 +66,7 @@ def evaluate(options: EvalOptions) -> Evaluation:
         )
 
     notes = [*selection.notes, *_remarks(options, config, scenes, selection.indices)]
-    notes += [shipped.NOTE] if stored.is_shipped else []
+    notes += model.notes
     metrics = {
         "data": scenes.source.description,
         "trained_on": config.data.description,

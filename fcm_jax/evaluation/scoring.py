@@ -2,16 +2,14 @@
 
 import dataclasses
 import heapq
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import scipy.special
 from jaxtyping import Int
-from tqdm import tqdm
 
 from fcm_jax.data.patches import grid_patches
 from fcm_jax.evaluation.selection import Selection
-from fcm_jax.inference.cells import label_cells
 from fcm_jax.inference.network import Network
 from fcm_jax.inference.prediction import Prediction
 from fcm_jax.lightfield.geometry import centre_of
@@ -20,6 +18,7 @@ from fcm_jax.lightfield.types import IGNORE, LabelMap, Picture, Views
 from fcm_jax.reporting import metrics
 from fcm_jax.reporting.evaluation_report import Example
 from fcm_jax.reporting.maps import thumbnail
+from fcm_jax.workers import with_progress
 
 _MISTAKES = 18
 _MAPS = 10
@@ -31,12 +30,14 @@ class Counts:
     examples: Sequence[Example]
 
 
-def score_patches(network: Network, selection: Selection, center_only: bool = False) -> Counts:
+def score_patches(
+    network: Network, names: tuple[str, ...], selection: Selection, center_only: bool = False
+) -> Counts:
     """Every patch of the grid, once. The examples are confident mistakes, one to a scene."""
-    scenes, size, names = selection.scenes, network.config.patch_size, network.names
+    scenes, size = selection.scenes, network.module.config.patch_size
     grid = grid_patches(scenes, selection.indices, size)
     matrices, mistakes = [], []
-    for index in _with_progress(np.unique(grid[:, 0]).tolist()):
+    for index in with_progress(np.unique(grid[:, 0]).tolist(), "Scoring"):
         rows = grid[grid[:, 0] == index]
         rows = rows[selection.label_ids[rows[:, 3]] != IGNORE]
         if not len(rows):
@@ -72,12 +73,12 @@ def score_maps(
     def maps(index: int) -> tuple[Picture, LabelMap, LabelMap]:
         views = _views(selection, index, center_only)
         centre = centre_of(views)
-        prediction = Prediction(classes, centre, label_cells(network, views), refine)
+        prediction = Prediction(classes, centre, network.cells(views), refine)
         return centre, selection.label_ids[selection.scenes.labels(index)], prediction.labels
 
     matrices = {
         index: metrics.confusion(*maps(index)[1:], len(classes) + 1)
-        for index in _with_progress(selection.indices)
+        for index in with_progress(selection.indices, "Scoring")
     }
     matrices = {index: matrix for index, matrix in matrices.items() if matrix.any()}
     ranked = sorted(matrices, key=lambda index: -metrics.accuracy(matrices[index]))
@@ -98,7 +99,3 @@ def score_maps(
 def _views(selection: Selection, index: int, center_only: bool) -> Views | list[Picture]:
     views = selection.scenes.views(index)
     return [centre_of(views)] * len(views) if center_only else views
-
-
-def _with_progress(indices: Sequence[int]) -> Iterable[int]:
-    return tqdm(indices, "Scoring", unit="scene", delay=1, leave=False, disable=None)

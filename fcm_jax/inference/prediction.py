@@ -2,13 +2,23 @@
 
 import dataclasses
 import functools
+from collections.abc import Iterator
 
 import numpy as np
 from jaxtyping import Float32
 
-from fcm_jax.inference.cells import Cells
 from fcm_jax.inference.refinement import class_planes
 from fcm_jax.lightfield.types import OTHER_NAME, LabelMap, Picture
+
+
+@dataclasses.dataclass(frozen=True)
+class Cells:
+    """Equal cells, laid from the picture's top left corner."""
+
+    probabilities: Float32[np.ndarray, "h w outputs"]
+    features: Float32[np.ndarray, "h w 256"] | None
+    size: tuple[float, float]
+    """A cell's height and width in pixels. The last cells may reach past the picture."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -27,9 +37,7 @@ class Prediction:
     def labels(self) -> LabelMap:
         labels = np.zeros(self.view.shape[:2], np.uint8)
         highest = np.zeros(labels.shape, np.float32)
-        for label, plane in enumerate(
-            class_planes(self.cells, self.view, self.refine), self._first
-        ):
+        for label, plane in self._planes():
             labels[plane > highest] = label
             np.maximum(highest, plane, out=highest)
         return labels
@@ -38,9 +46,7 @@ class Prediction:
     def probabilities(self) -> Float32[np.ndarray, "H W classes+1"]:
         """Indexed by label id. "Other" has zero unless the model was trained to segment."""
         weights = np.zeros((*self.view.shape[:2], len(self.classes) + 1), np.float32)
-        for label, plane in enumerate(
-            class_planes(self.cells, self.view, self.refine), self._first
-        ):
+        for label, plane in self._planes():
             weights[..., label] = plane
         weights /= weights.sum(-1, keepdims=True)
         return weights
@@ -63,7 +69,8 @@ class Prediction:
         """The class that covers most pixels."""
         return next(iter(self.shares))
 
-    @property
-    def _first(self) -> int:
-        """The label id of the model's first output."""
-        return len(self.classes) + 1 - self.cells.probabilities.shape[-1]
+    def _planes(self) -> Iterator[tuple[int, Float32[np.ndarray, "H W"]]]:
+        """Each label id that the model has an output for, and its weight at every pixel."""
+        probabilities, size = self.cells.probabilities, self.cells.size
+        first = len(self.classes) + 1 - probabilities.shape[-1]
+        return enumerate(class_planes(probabilities, size, self.view, self.refine), first)

@@ -1,63 +1,51 @@
 """Light field in, material map out."""
 
 import dataclasses
-import functools
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
 from fcm_jax.errors import InputError
-from fcm_jax.inference.cells import Cells, label_cells
-from fcm_jax.inference.network import Network
 from fcm_jax.inference.prediction import Prediction
 from fcm_jax.inference.probe_model import ProbeModel
+from fcm_jax.inference.trained import TrainedModel, TrainedRun
 from fcm_jax.lightfield.geometry import central_view, crop_grid, view_positions
 from fcm_jax.lightfield.parallax import combine_view_axes, measure_parallax
 from fcm_jax.lightfield.reading import read
-from fcm_jax.lightfield.types import OTHER_NAME, LightField, Picture, ReadOptions
+from fcm_jax.lightfield.types import LightField, Picture, ReadOptions
 from fcm_jax.runs import shipped
 from fcm_jax.runs.classifier import is_classifier
-from fcm_jax.runs.stored import load_model
+from fcm_jax.runs.stored import read_model
 
 _LEAST_SLACK = 0.5  # pixels per view, past the trained range, that raise no note
+
+
+def load(checkpoint: str | os.PathLike[str] | None = None) -> TrainedModel:
+    """Opens a run folder, one of its steps, the output of `fcm probe`, or the shipped model."""
+    path = shipped.FOLDER if checkpoint is None else Path(checkpoint)
+    return ProbeModel(path) if is_classifier(path) else TrainedRun(read_model(path))
 
 
 @dataclasses.dataclass(frozen=True)
 class Predictor:
     """Make one with `Predictor.load`."""
 
-    classes: tuple[str, ...]
-    views: int
-    """Views per side that the model reads."""
-    _label_cells: Callable[[Sequence[Picture]], Cells] = dataclasses.field(repr=False)
-    _whole_grid: bool = dataclasses.field(default=False, repr=False)
-    disparity: tuple[float, float] | None = None
-    """The range that the model was trained on, in pixels per view."""
-    has_features: bool = True
-    notes: tuple[str, ...] = ()
-    """What holds for every map of this model."""
+    model: TrainedModel
 
     @classmethod
     def load(cls, checkpoint: str | os.PathLike[str] | None = None) -> Self:
-        """A run folder, one of its steps, the output of `fcm probe`, or the shipped model."""
-        path = shipped.FOLDER if checkpoint is None else Path(checkpoint)
-        if is_classifier(path):
-            probe = ProbeModel.load(path)
-            classes = tuple(name for name in probe.classes if name.casefold() != OTHER_NAME)
-            return cls(classes, 1, functools.partial(_probe_cells, probe), has_features=False)
-        stored = load_model(path)
-        config, network = stored.config, Network.of(stored).for_maps()
-        return cls(
-            config.classes,
-            config.model.views,
-            functools.partial(label_cells, network),
-            config.model.whole_grid,
-            config.data.disparity,
-            notes=(shipped.NOTE,) if stored.is_shipped else (),
-        )
+        """Takes what `fcm_jax.load` takes. Fetches any backbone now, and not at the first map."""
+        model = load(checkpoint)
+        if isinstance(model, TrainedRun):
+            model.network  # noqa: B018
+        return cls(model)
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.model.classes
 
     def predict(
         self,
@@ -83,18 +71,18 @@ class Predictor:
         return self._predict(_as_light_field(light_field), refine, None)
 
     def _predict(self, light_field: LightField, refine: bool, view_axes: str | None) -> Prediction:
-        rows, columns = light_field.shape[:2]
-        if min(rows, columns) < self.views:
+        (rows, columns), side = light_field.shape[:2], self.model.views
+        if min(rows, columns) < side:
             found = "is a single picture" if rows == columns == 1 else f"has {rows}x{columns} views"
             raise InputError(
-                f"this {found}, and the model reads {self.views}x{self.views}. Use a model trained "
+                f"this {found}, and the model reads {side}x{side}. Use a model trained "
                 "with fewer --views, or name --layout and --grid if the file was misread."
             )
-        grid = crop_grid(light_field, self.views)
-        notes = (*self.notes, *self._check_parallax(grid, view_axes))
-        views = [grid[u, v] for u, v in view_positions(self.views, self._whole_grid)]
+        grid = crop_grid(light_field, self.model.views)
+        notes = (*self.model.notes, *self._check_parallax(grid, view_axes))
+        views = [grid[u, v] for u, v in view_positions(self.model.views, self.model.whole_grid)]
         centre = np.array(central_view(light_field))
-        return Prediction(self.classes, centre, self._label_cells(views), refine, notes)
+        return Prediction(self.classes, centre, self.model.cells(views), refine, notes)
 
     def _check_parallax(self, grid: LightField, view_axes: str | None) -> Iterator[str]:
         if (parallax := measure_parallax(grid)) is None:
@@ -104,7 +92,7 @@ class Predictor:
                 "its parallax shows swapped or flipped view axes. Read it with "
                 f"--view-axes {combine_view_axes(view_axes, parallax.view_axes)}."
             )
-        if note := disparity_note((parallax.low, parallax.high), self.disparity):
+        if note := disparity_note((parallax.low, parallax.high), self.model.disparity):
             yield note
 
 
@@ -136,12 +124,3 @@ def _as_light_field(given: np.ndarray) -> LightField:
             f"{array.dtype}{list(array.shape)}. `read_light_field` converts files of other forms."
         )
     return array if array.ndim == 5 else array[None, None]
-
-
-def _probe_cells(probe: ProbeModel, views: Sequence[Picture]) -> Cells:
-    [view] = views
-    # A class named "other", as MINC has, takes label 0.
-    order = np.argsort([name.casefold() != OTHER_NAME for name in probe.classes], kind="stable")
-    probabilities = np.asarray(probe.probabilities(view), np.float32)[..., order]
-    rows, columns = probabilities.shape[:2]
-    return Cells(probabilities, None, (view.shape[0] / rows, view.shape[1] / columns))

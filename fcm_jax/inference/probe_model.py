@@ -1,39 +1,38 @@
 """A classifier from `fcm probe`, applied to new pictures."""
 
-import dataclasses
+import itertools
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Self
 
 import numpy as np
 import scipy.ndimage
 import scipy.special
 from jaxtyping import Float
 
+from fcm_jax.data.duplicates import KnownScenes
+from fcm_jax.data.scenes import Scene, Source
 from fcm_jax.errors import InputError
-from fcm_jax.lightfield.types import Picture
-from fcm_jax.pretrained.descriptors import describe, extract, pool
-from fcm_jax.pretrained.samples import samples
+from fcm_jax.inference.prediction import Cells
+from fcm_jax.inference.trained import TrainedModel
+from fcm_jax.lightfield.types import OTHER_NAME, Picture, Views
+from fcm_jax.pretrained.features import FeatureExtractor, extract
+from fcm_jax.pretrained.samples import pool, samples
 from fcm_jax.pretrained.sources import find_weights
-from fcm_jax.pretrained.weights import Backbone, load_backbone
-from fcm_jax.runs.classifier import Classifier, load_classifier
+from fcm_jax.pretrained.weights import load_backbone
+from fcm_jax.runs.classifier import load_classifier
+from fcm_jax.text import normalize_name
 
 # The share of a map by which the picture's class leads, so that it still does when upsampled.
 _LEAD = 0.15
 
 
-@dataclasses.dataclass(frozen=True)
-class ProbeModel:
+class ProbeModel(TrainedModel):
     """A saved classifier together with the backbone that it was fitted on."""
 
-    classifier: Classifier
-    backbone: Backbone
-
-    @classmethod
-    def load(cls, path: Path, weights: Path | None = None) -> Self:
-        """Opens the output of `fcm probe`. `weights` finds the backbone's, if they moved."""
+    def __init__(self, path: Path) -> None:
         classifier = load_classifier(path)
-        if weights is None and classifier.weights and Path(classifier.weights).exists():
-            weights = Path(classifier.weights)
+        moved = not (classifier.weights and Path(classifier.weights).exists())
+        weights = None if moved else Path(str(classifier.weights))
         file = find_weights(classifier.backbone, weights)
         backbone = load_backbone(classifier.backbone, file, classifier.layer)
         if backbone.fingerprint != classifier.fingerprint:
@@ -41,12 +40,23 @@ class ProbeModel:
                 f"{path} was fitted on other weights of {backbone.name} than {file}. Restore "
                 f"{classifier.weights or 'the earlier file'}, or run `fcm probe` again."
             )
-        return cls(classifier, backbone)
+        self.classifier, self.backbone = classifier, backbone
+        # A class named "other", as MINC has, takes label 0.
+        is_material = [normalize_name(name) != OTHER_NAME for name in classifier.classes]
+        self.classes = tuple(itertools.compress(classifier.classes, is_material))
+        self._order = np.argsort(is_material, kind="stable")
+        self._seen = KnownScenes(classifier.seen or ())
 
-    @property
-    def classes(self) -> tuple[str, ...]:
-        """In the order of the probabilities."""
-        return self.classifier.classes
+    def cells(self, views: Views | Sequence[Picture]) -> Cells:
+        [view] = views
+        probabilities = np.asarray(self.probabilities(view), np.float32)[..., self._order]
+        rows, columns = probabilities.shape[:2]
+        return Cells(probabilities, None, (view.shape[0] / rows, view.shape[1] / columns))
+
+    def has_seen(self, scene: Scene, source: Source | None = None) -> bool:
+        if self.classifier.seen is None:
+            raise InputError("this classifier does not list its pictures. Run `fcm probe` again.")
+        return scene in self._seen
 
     def classify(self, picture: Picture) -> Float[np.ndarray, " K"]:
         """Probabilities for the whole picture, from the very scores that `fcm probe` reported."""
@@ -73,7 +83,9 @@ class ProbeModel:
 
     def _describe(self, picture: Picture) -> Float[np.ndarray, "samples D"]:
         sampling = self.classifier.sampling
-        return describe(self.backbone, picture, sampling.augmentation, sampling.grey)
+        return FeatureExtractor(self.backbone).of_samples(
+            picture, sampling.augmentation, sampling.grey
+        )
 
     def _scores(self, descriptors: Float[np.ndarray, "samples D"]) -> Float[np.ndarray, " K"]:
         return self.classifier.linear.scores(pool(descriptors, self.classifier.sampling.pooling))

@@ -10,7 +10,6 @@ import cv2
 import numpy as np
 from jaxtyping import Float32
 
-from fcm_jax.inference.cells import Cells
 from fcm_jax.lightfield.types import Picture
 
 _SAMPLES = 4  # along a cell's side, where the fit is made
@@ -21,25 +20,28 @@ _PASSES = 2
 Plane = Float32[np.ndarray, "H W"]
 
 
-def class_planes(cells: Cells, view: Picture, refine: bool = True) -> Iterator[Plane]:
+def class_planes(
+    cells: Float32[np.ndarray, "h w K"],
+    size: tuple[float, float],
+    view: Picture,
+    refine: bool = True,
+) -> Iterator[Plane]:
     """Each class's weight at every pixel, one class at a time so that memory stays low.
 
     Weights are at least zero, and their sum over the classes is near one.
     """
     shape = view.shape[:2]
     if not refine:
-        for plane in np.moveaxis(cells.probabilities, -1, 0):
-            yield _enlarge(plane, cells.size, shape)
+        for plane in np.moveaxis(cells, -1, 0):
+            yield _enlarge(plane, size, shape)
         return
 
-    small = tuple(
-        min(n, max(1, round(_SAMPLES * n / c))) for n, c in zip(shape, cells.size, strict=True)
-    )
+    small = tuple(min(n, max(1, round(_SAMPLES * n / c))) for n, c in zip(shape, size, strict=True))
     step = shape[0] / small[0], shape[1] / small[1]
     colours = view.astype(np.float32) / 255
     guide = cv2.resize(colours, small[::-1], interpolation=cv2.INTER_AREA)
-    cell = cells.size[0] / step[0], cells.size[1] / step[1]
-    planes = [_enlarge(plane, cell, small) for plane in np.moveaxis(cells.probabilities, -1, 0)]
+    cell = size[0] / step[0], size[1] / step[1]
+    planes = [_enlarge(plane, cell, small) for plane in np.moveaxis(cells, -1, 0)]
 
     mean = _window_mean(guide)
     products = _window_mean((guide[..., None] * guide[..., None, :]).reshape(*small, 9))

@@ -11,7 +11,7 @@ import itertools
 import numpy as np
 from jaxtyping import UInt8
 
-from fcm_jax.lightfield.breaks import JPEG_BLOCK, LEAST_CELLS, Break, find_breaks
+from fcm_jax.lightfield.lenslet_pitch import JPEG_BLOCK, LEAST_CELLS, Break, find_breaks
 from fcm_jax.lightfield.options import Grid
 from fcm_jax.lightfield.sweep import Sweep, measure_sweep
 

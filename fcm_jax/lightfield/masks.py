@@ -16,8 +16,7 @@ from jaxtyping import Bool, Int, UInt8
 from PIL import Image, ImageOps
 
 from fcm_jax.errors import InputError
-from fcm_jax.lightfield.palette import colour_of
-from fcm_jax.lightfield.types import IGNORE, OTHER_NAME, LabelMap
+from fcm_jax.lightfield.types import IGNORE, LabelMap
 
 MASK_READER_VERSION = 1
 """Part of every cache key. Raise it when a mask would be read differently."""
@@ -101,21 +100,6 @@ def read_mask(path: Path) -> Mask:
             "Save masks as PNG, with one id or colour to a class."
         )
     return mask
-
-
-def read_colour_mask(path: Path, classes: Sequence[str], *, nearest: bool = False) -> LabelMap:
-    """A mask in the classes' own colours. Blends and unknown colours become `IGNORE`.
-
-    With `nearest`, every pixel takes the closest colour instead. That suits a predicted map,
-    whose speckles must all be scored.
-    """
-    colours = [colour_of(name) for name in (OTHER_NAME, *classes)]
-    if nearest:
-        pixels, palette, _ = _load(path)
-        return _nearest(pixels if palette is None else palette[pixels[..., 0]], colours)[0]
-    mask = read_mask(path)
-    found = [value.closest(colours) for value in mask.values]
-    return mask.labels([IGNORE if colour is None else colours.index(colour) for colour in found])
 
 
 def fit_to_scene(

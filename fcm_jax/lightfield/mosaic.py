@@ -12,7 +12,7 @@ import numpy as np
 from einops import rearrange
 from jaxtyping import Float, UInt8
 
-from fcm_jax.lightfield.breaks import sample_lines
+from fcm_jax.lightfield.lenslet_pitch import sample_lines
 from fcm_jax.lightfield.likeness import best_match, fine_detail, thumbnail
 from fcm_jax.lightfield.options import Grid
 from fcm_jax.lightfield.sweep import Sweep, measure_sweep

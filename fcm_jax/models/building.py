@@ -1,23 +1,18 @@
 """From a model's settings to its module, and from one model's weights to another's."""
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
 
-import flax.linen as nn
 import jax
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from fcm_jax.errors import InputError
 from fcm_jax.lightfield.types import OTHER_NAME
-from fcm_jax.models.backbones import BackboneModule, build_backbone
-from fcm_jax.models.baselines import AngularFilter, Center
+from fcm_jax.models.base import Model
 from fcm_jax.models.config import ModelConfig, Precision
-from fcm_jax.models.dense import DenseFCM
-from fcm_jax.models.fcm import FCM
-from fcm_jax.models.two_stream import TwoStream
-
-Params: TypeAlias = dict[str, Any]
+from fcm_jax.pretrained.backbones import build_backbone, trunk_layer
+from fcm_jax.pretrained.spec import BackboneModule, Params
+from fcm_jax.text import normalize_name
 
 
 def output_names(config: ModelConfig, classes: Sequence[str]) -> tuple[str, ...]:
@@ -27,16 +22,12 @@ def output_names(config: ModelConfig, classes: Sequence[str]) -> tuple[str, ...]
 
 def build_model(
     config: ModelConfig, outputs: int, *, precision: Precision = "float32", paper_init: bool = False
-) -> nn.Module:
+) -> Model:
     """The network, without weights."""
-    if config.name == "fcm":
-        return (DenseFCM if config.task == "segment" else FCM)(
-            config, outputs, paper_init, precision
-        )
-    if config.name == "two-stream":
-        return TwoStream(config, outputs, precision)
-    baseline = Center if config.name == "center" else AngularFilter
-    return baseline(config, outputs, _trunk(config))
+    spec = config.spec
+    module = spec.dense if config.task == "segment" and spec.dense else spec.patch
+    backbone = _trunk(config).clone(dtype=precision) if spec.backbone == "fine-tuned" else None
+    return module(config, outputs, precision, paper_init, backbone)
 
 
 def count_parameters(params: Params) -> int:
@@ -50,8 +41,8 @@ def carry_over(
 
     A new class gets the mean of the old columns, so it wins nowhere until it has been trained.
     """
-    known = {name.casefold(): column for column, name in enumerate(trained_names)}
-    columns = [known.get(name.casefold(), -1) for name in names]
+    known = {normalize_name(name): column for column, name in enumerate(trained_names)}
+    columns = [known.get(normalize_name(name), -1) for name in names]
     merged = flatten_dict(fresh)
     for path, weight in flatten_dict(trained).items():
         if path[0] == "classify":
@@ -63,7 +54,7 @@ def carry_over(
 
 def _trunk(config: ModelConfig) -> BackboneModule:
     """The backbone without fully connected layers, which take no input as small as a patch."""
-    module = build_backbone(str(config.backbone))
+    module = build_backbone(str(config.backbone), trunk_layer(str(config.backbone)))
     if not module.convolutional:
         raise InputError(
             f"--model {config.name} needs a convolutional backbone, and {config.backbone} is not "
@@ -71,4 +62,4 @@ def _trunk(config: ModelConfig) -> BackboneModule:
         )
     if config.patch_size % module.stride:
         raise InputError(f"{config.backbone} needs a --patch-size that {module.stride} divides.")
-    return module.clone(layer="pool5") if module.fully_connected else module
+    return module.with_geometry(config.backbone_geometry) if config.backbone_geometry else module

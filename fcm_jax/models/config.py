@@ -4,8 +4,8 @@ import dataclasses
 from typing import Literal, TypeAlias
 
 from fcm_jax.errors import InputError
+from fcm_jax.models.spec import ModelSpec, find_model
 
-ModelName: TypeAlias = Literal["fcm", "two-stream", "center", "angular-filter"]
 Task: TypeAlias = Literal["patch", "segment"]
 Activation: TypeAlias = Literal["tanh", "relu"]
 Precision: TypeAlias = Literal["float32", "bfloat16"]
@@ -23,7 +23,7 @@ HALO = (1, 2)
 class ModelConfig:
     """With the number of classes, this is all that it takes to rebuild a network."""
 
-    name: ModelName = "fcm"
+    name: str = "fcm"
     task: Task = "patch"
     views: int = 7
     layers: int = 4
@@ -31,11 +31,14 @@ class ModelConfig:
     activation: Activation = "tanh"
     backbone: str | None = None
     zoom: float = 1.0
-    """How much a patch is enlarged for the two-stream model's frozen backbone."""
+    """How much a patch is enlarged for a frozen backbone."""
     emphasis: float = 1.0
     """How much FCM amplifies each view's difference from the centre. The paper's does not."""
+    backbone_geometry: str | None = None
+    """What the weights file of a fine-tuned backbone stated, such as its padding."""
 
     def __post_init__(self) -> None:
+        spec = self.spec
         if self.views not in VIEW_COUNTS:
             raise InputError(f"--views is {self.views}; it must be one of {VIEW_COUNTS}.")
         if not 1 <= self.layers <= MAX_LAYERS:
@@ -49,35 +52,33 @@ class ModelConfig:
             raise InputError(f"--zoom is {self.zoom}; it must be above 0 and up to {MAX_ZOOM}.")
         if not 1 <= self.emphasis <= MAX_EMPHASIS:
             raise InputError(f"--emphasis is {self.emphasis}; it must be from 1 to {MAX_EMPHASIS}.")
-        if self.emphasis != 1 and self.name != "fcm":
-            raise InputError("--emphasis is for --model fcm. Leave it out.")
-        if self.task == "segment" and self.name not in ("fcm", "two-stream"):
+        if self.task == "segment" and not spec.dense:
             raise InputError(f"--model {self.name} classifies patches; use --task patch.")
-        if self.name == "fcm" and self.backbone:
-            raise InputError("--backbone goes with --model two-stream, center or angular-filter.")
-        if (
-            self.name != "fcm"
-            and not self.backbone
-            and (self.name != "two-stream" or self.views < 3)
-        ):
-            raise InputError(
-                "--backbone none leaves only the angular stream of --model two-stream."
-            )
+        if self.backbone and not spec.backbone:
+            raise InputError(f"--model {self.name} has no backbone. Leave out --backbone.")
+        if spec.backbone and not self.backbone and (spec.backbone != "frozen" or self.views == 1):
+            raise InputError(f"--backbone none leaves --model {self.name} nothing to read.")
+        if spec.views == "center" and self.views != 1:
+            raise InputError(f"--model {self.name} reads the central view only. Leave out --views.")
+
+    @property
+    def spec(self) -> ModelSpec:
+        return find_model(self.name)
 
     @property
     def whole_grid(self) -> bool:
         """Whether the model reads all N x N views, and not only the four slices."""
-        return self.name == "angular-filter"
-
-    @property
-    def reads_pixels(self) -> bool:
-        """False for the two-stream model of one view, which has frozen features and no more."""
-        return self.name != "two-stream" or self.views > 1
+        return self.spec.views == "grid"
 
     @property
     def reads_features(self) -> bool:
         """Whether a frozen backbone describes the central view for it."""
-        return self.name == "two-stream" and self.backbone is not None
+        return self.spec.backbone == "frozen" and self.backbone is not None
+
+    @property
+    def reads_pixels(self) -> bool:
+        """False where the central view is the only one, and a frozen backbone describes it."""
+        return not self.reads_features or self.views > 1
 
     @property
     def view_count(self) -> int:

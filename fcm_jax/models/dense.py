@@ -1,11 +1,14 @@
 """FCM as a fully convolutional network. It has the patch model's weights, name for name."""
 
+from typing import Any
+
 import einops
 import jax
 from jaxtyping import Array, Float
 
-from fcm_jax.models.config import HALO
+from fcm_jax.models.config import HALO, ModelConfig
 from fcm_jax.models.fcm import FCM
+from fcm_jax.models.spec import ModelSpec
 
 
 class DenseFCM(FCM):
@@ -37,3 +40,13 @@ class DenseFCM(FCM):
             dimension_numbers=("NHWC", "HWIO", "NHWC"),
         )
         return einops.rearrange(gates + bias, "(v b) y x g -> v b y x g", v=len(maps))
+
+
+def _recipe(config: ModelConfig) -> dict[str, Any]:
+    """With one view there are no differences between views for saturated gates to lose."""
+    return {"full_rate_inputs": None} if config.views == 1 else {}
+
+
+SPECS = (
+    ModelSpec("fcm", FCM, DenseFCM, converts=True, defaults={"emphasis": 1.0}, recipe=_recipe),
+)

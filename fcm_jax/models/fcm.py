@@ -1,29 +1,19 @@
 """Factorize-Connect-Merge (Wang, Zhang and Sun), for patches. Equation numbers are the paper's."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import chex
 import einops
 import flax.linen as nn
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float, Shaped, UInt8
 
 from fcm_jax.lightfield.geometry import slice_indices
 from fcm_jax.models.backend import cnn_parts
-from fcm_jax.models.config import ModelConfig
+from fcm_jax.models.base import FEATURES, Model, Outputs
 from fcm_jax.models.initializers import gate_bias, gate_kernel, merge_kernel
 from fcm_jax.models.layers import GATES, BiLSTM, ShallowCNN
-
-FEATURES = 256
-
-
-class Outputs(NamedTuple):
-    """What every model returns. A dense model has two more axes, y and x, after the batch."""
-
-    logits: Float[Array | np.ndarray, "B ... classes"]
-    features: Float[Array | np.ndarray, "B ... 256"]
 
 
 def factorize(per_view: Shaped[Array, "views ..."]) -> Shaped[Array, "4 N ..."]:
@@ -50,14 +40,8 @@ def _shared(module: type[nn.Module]) -> Any:
     return nn.vmap(module, variable_axes={"params": None}, split_rngs={"params": False})
 
 
-class FCM(nn.Module):
+class FCM(Model):
     """Views in, logits and the light-field feature out."""
-
-    config: ModelConfig
-    outputs: int
-    paper_init: bool = False
-    dtype: Any = jnp.float32
-    """Of the CNN and the projection to the gates, which are nearly all of the arithmetic."""
 
     def setup(self) -> None:
         xavier = nn.initializers.xavier_uniform()

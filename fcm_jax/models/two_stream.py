@@ -6,20 +6,17 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float, UInt8
 
-from fcm_jax.models.config import ModelConfig
+from fcm_jax.models.base import FEATURES, Model, Outputs
 from fcm_jax.models.convolution import GREY
 from fcm_jax.models.dense import DenseFCM
-from fcm_jax.models.fcm import FCM, FEATURES, Outputs
+from fcm_jax.models.fcm import FCM
+from fcm_jax.models.spec import ModelSpec
 
 _GAIN = 4  # neighbouring views differ by a few grey levels
 
 
-class TwoStream(nn.Module):
+class TwoStream(Model):
     """The backbone runs elsewhere, once; its features arrive as `context` and `local`."""
-
-    config: ModelConfig
-    outputs: int
-    dtype: Any = jnp.float32
 
     @nn.compact
     def __call__(
@@ -53,3 +50,8 @@ class TwoStream(nn.Module):
 
 def _standardise(features: Float[Array, "... C"]) -> Float[Array, "... C"]:
     return nn.standardize(features.astype(jnp.float32))
+
+
+# Materials differ in textures that are finer than the backbone's tokens, so patches are enlarged.
+_DEFAULTS = {"backbone": "dinov2-small", "zoom": 1.3}
+SPECS = (ModelSpec("two-stream", TwoStream, TwoStream, backbone="frozen", defaults=_DEFAULTS),)

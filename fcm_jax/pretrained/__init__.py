@@ -1,1 +1,1 @@
-"""Backbone weights from files or the hub, and the feature cache."""
+"""Pretrained backbones, their weights and their features."""

@@ -1,15 +1,12 @@
-"""The samples that a backbone sees of a picture: the picture itself, its mirror image, crops."""
-
-from typing import Literal, TypeAlias
+"""The samples that a backbone sees of a picture, and how their descriptors are pooled."""
 
 import numpy as np
+from jaxtyping import Float
 from PIL import Image, ImageOps
 
 from fcm_jax.lightfield.types import Picture
-from fcm_jax.models.backbones import INPUT_SIZE, BackboneModule
-
-Augmentation: TypeAlias = Literal["none", "flip", "crop"]
-"""One sample; that and its mirror image; or the centre and four corners, each also mirrored."""
+from fcm_jax.pretrained.options import Augmentation, Pooling
+from fcm_jax.pretrained.spec import INPUT_SIZE, BackboneModule
 
 _CROPPED_FROM = 256
 # Every shape costs a compilation, so a picture is stretched to the nearest of a few.
@@ -44,3 +41,23 @@ def _five_crops(image: Image.Image) -> list[Image.Image]:
     corners = [(right / 2, bottom / 2), (0, 0), (right, 0), (0, bottom), (right, bottom)]
     boxes = [(x, y, min(x + side, image.width), min(y + side, image.height)) for x, y in corners]
     return [image.resize((INPUT_SIZE, INPUT_SIZE), Image.Resampling.BICUBIC, box) for box in boxes]
+
+
+def pool(
+    descriptors: Float[np.ndarray, "*pictures samples D"], pooling: Pooling
+) -> Float[np.ndarray, "*pictures rows E"]:
+    """Unit vectors for an SVM: one per sample if `separate`, else one per picture."""
+    rows = _unit(descriptors)
+    match pooling:
+        case "separate":
+            return rows
+        case "sum":
+            return _unit(rows.sum(axis=-2, keepdims=True))
+        case "max":
+            return _unit(rows.max(axis=-2, keepdims=True))
+        case "stack":
+            return _unit(rows.reshape(*rows.shape[:-2], 1, -1))
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)

@@ -5,11 +5,11 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
-from fcm_jax.data.folders import SceneEntry, find_scenes, fold
+from fcm_jax.data.folders import SceneEntry, find_scenes
 from fcm_jax.data.tables import read_text
-from fcm_jax.data.wording import counted, some
 from fcm_jax.errors import InputError
 from fcm_jax.lightfield import reading
+from fcm_jax.text import format_count, format_list, normalize_name
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +54,7 @@ def collect(
 
     offered = {renamed[name] for folder in train for name in found[folder]}
     wanted = {renamed[name] for folder in tested for name in found[folder]} or offered
-    classes = tuple(sorted(offered & wanted, key=fold))
+    classes = tuple(sorted(offered & wanted, key=normalize_name))
     if len(classes) < 2:
         raise InputError(_too_few_classes(train[0], offered, test, wanted))
     log.info(f"Classes kept: {', '.join(classes)}.")
@@ -107,9 +107,13 @@ def listed_split(items: Sequence[Item], number: int) -> tuple[list[Item], list[I
 def _note_mismatches(lists: Path, present: set[str], listed: set[str]) -> None:
     kept = {key.split("/")[0] for key in present}
     if absent := sorted(key for key in listed - present if key.split("/")[0] in kept):
-        log.info(f"{lists} names {counted(len(absent), 'missing file')}: {some(absent)}.")
+        log.info(
+            f"{lists} names {format_count(len(absent), 'missing file')}: {format_list(absent)}."
+        )
     if unlisted := sorted(present - listed):
-        log.info(f"{lists} leaves out {counted(len(unlisted), 'picture')}: {some(unlisted)}.")
+        log.info(
+            f"{lists} leaves out {format_count(len(unlisted), 'picture')}: {format_list(unlisted)}."
+        )
 
 
 def _items(
@@ -125,32 +129,34 @@ def _items(
 
 def _class_names(names: Sequence[str], aliases: Sequence[str]) -> dict[str, str]:
     """Each folder's name after aliases, in the spelling that comes first."""
-    spelling = {fold(name): name for name in reversed(names)}
+    spelling = {normalize_name(name): name for name in reversed(names)}
     targets: dict[str, str] = {}
     for alias in aliases:
         old, _, new = (part.strip() for part in alias.partition("="))
         if not (old and new) or "=" in new:
             raise InputError(f"--alias {alias} is not OLD=NEW, such as rock=stone.")
-        if fold(old) not in map(fold, names):
-            known = some(dict.fromkeys(names), 30)
+        if normalize_name(old) not in map(normalize_name, names):
+            known = format_list(dict.fromkeys(names), 30)
             raise InputError(f"--alias {alias}: no class is named {old}. There are {known}.")
-        if targets.setdefault(fold(old), fold(new)) != fold(new):
+        if targets.setdefault(normalize_name(old), normalize_name(new)) != normalize_name(new):
             raise InputError(f"--alias {alias}: {old} has another alias already. Keep one.")
-        spelling.setdefault(fold(new), new)
+        spelling.setdefault(normalize_name(new), new)
     for old, new in targets.items():
         if targets.get(new, new) != new:
             raise InputError(
                 f"--alias {old}={new}: {new} is renamed too. Give each its final name."
             )
-    return {name: spelling[targets.get(fold(name), fold(name))] for name in names}
+    return {
+        name: spelling[targets.get(normalize_name(name), normalize_name(name))] for name in names
+    }
 
 
 def _too_few_classes(train: Path, offered: set[str], test: Path | None, wanted: set[str]) -> str:
     if test is None or len(offered) < 2:
-        return f"{train}: it has one class, {some(offered)}. Add a folder for a second one."
+        return f"{train}: it has one class, {format_list(offered)}. Add a folder for a second one."
     return (
         f"{test} shares fewer than two classes with the training data: it has "
-        f"{some(sorted(wanted), 12)}, against {some(sorted(offered), 12)}. "
+        f"{format_list(sorted(wanted), 12)}, against {format_list(sorted(offered), 12)}. "
         "Match names with --alias OLD=NEW."
     )
 
@@ -167,4 +173,4 @@ def _read_list(path: Path) -> set[str]:
 
 def _key(path: str) -> str:
     """`class/file`, however the path is spelled."""
-    return fold("/".join(PurePosixPath(path.strip().replace("\\", "/")).parts[-2:]))
+    return normalize_name("/".join(PurePosixPath(path.strip().replace("\\", "/")).parts[-2:]))

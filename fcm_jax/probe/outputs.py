@@ -155,7 +155,7 @@ def _mistakes(split: Split, trial: Trial, pictures: Pictures) -> list[Mistake]:
     ]
     mistakes = []
     for probability, guess, item in sorted(wrong, key=lambda each: -each[0])[:_MISTAKES_SHOWN]:
-        picture = thumbnail(pictures.load(item.path), 224)
+        picture = thumbnail(pictures.load(item), 224)
         mistakes.append(
             Mistake(picture, item.name, classes[item.label], classes[guess], probability)
         )

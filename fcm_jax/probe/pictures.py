@@ -1,86 +1,56 @@
-"""Reads pictures, and remembers enough of each file that a second run decodes none."""
+"""The pictures of one probe, as a scene set."""
 
-import functools
+import hashlib
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 
 import numpy as np
 from jaxtyping import Float
-from tqdm import tqdm
 
-from fcm_jax.data.wording import counted
-from fcm_jax.errors import InputError
-from fcm_jax.lightfield import reading
-from fcm_jax.lightfield.geometry import central_view
+from fcm_jax import cache
+from fcm_jax.data.duplicates import group_copies, identifiers
+from fcm_jax.data.folders import SceneEntry
+from fcm_jax.data.sources import open_pictures
 from fcm_jax.lightfield.types import Picture, ReadOptions
-from fcm_jax.pretrained.cache import ArrayCache, content_key, file_digest
-from fcm_jax.pretrained.descriptors import describe_cached, pool
+from fcm_jax.pretrained.features import FeatureExtractor
+from fcm_jax.pretrained.samples import pool
 from fcm_jax.pretrained.weights import Backbone
-from fcm_jax.probe import copies
 from fcm_jax.probe.datasets import Item
 from fcm_jax.runs.classifier import Sampling
-
-_RECORD = np.dtype([("digest", "S64"), ("thumbnail", np.uint8, copies.THUMBNAIL_SHAPE)])
+from fcm_jax.workers import with_progress
 
 
 class Pictures:
-    """The pictures of one run. All are read at once, so that a bad file comes before slow work."""
+    """All are read at once, so that a bad file is found before any slow work."""
 
     def __init__(self, items: Iterable[Item], options: ReadOptions) -> None:
-        self._options = options
-        paths = list(dict.fromkeys(item.path for item in items))
-        records = self._identify_all(paths)
-        digests = [record["digest"].decode() for record in records]
-        firsts = copies.group_copies(digests, records["thumbnail"])
-        self._digests = dict(zip(paths, digests, strict=True))
-        self._groups = {path: digests[first] for path, first in zip(paths, firsts, strict=True)}
+        entries = {i.path: SceneEntry(i.name, str(i.label), i.path, None) for i in items}
+        self._index = {path: index for index, path in enumerate(entries)}
+        self._data = open_pictures(list(entries.values()), options)
+        self._groups = group_copies(self._data.scenes)
+        self._names = {group: _name(self._data.views(group)[0]) for group in set(self._groups)}
 
     def group(self, item: Item) -> str:
         """A name that a picture shares with its copies alone, whatever their files are called."""
-        return self._groups[item.path]
+        return self._names[self._groups[self._index[item.path]]]
 
-    def load(self, path: Path) -> Picture:
+    def load(self, item: Item) -> Picture:
         """The picture, or the central view of a light field."""
-        return central_view(reading.read(path, self._options).light_field).copy()
+        return self._data.views(self._index[item.path])[0]
+
+    def identifiers(self, items: Iterable[Item]) -> tuple[str, ...]:
+        return identifiers(self._data.scenes[self._index[item.path]] for item in items)
 
     def features(
         self, items: Sequence[Item], backbone: Backbone, sampling: Sampling
     ) -> Float[np.ndarray, "pictures rows E"]:
-        """What an SVM sees of each picture. One picture is in memory at a time."""
-        rows = []
-        for item in tqdm(items, backbone.name, unit="picture", disable=None, leave=False):
-            digest, load = self._digests[item.path], functools.partial(self._reload, item.path)
-            found = describe_cached(backbone, digest, load, sampling.augmentation, sampling.grey)
+        """What an SVM sees of each picture."""
+        extractor, rows = FeatureExtractor(backbone, cache.Cache()), []
+        for item in with_progress(items, backbone.name):
+            found = extractor.of_samples(self.load(item), sampling.augmentation, sampling.grey)
             rows.append(pool(found, sampling.pooling))
         return np.stack(rows)
 
-    def _reload(self, path: Path) -> Picture:
-        picture = self.load(path)
-        if content_key(picture) != self._digests[path]:
-            raise InputError(f"{path}: it changed during the run. Run the command again.")
-        return picture
 
-    def _identify_all(self, paths: Sequence[Path]) -> np.ndarray:
-        cache, records, errors = ArrayCache("pictures"), np.zeros(len(paths), _RECORD), []
-        for index, path in enumerate(
-            tqdm(paths, "reading", unit="file", disable=None, leave=False)
-        ):
-            try:
-                records[index] = cache.fetch(self._key(path), functools.partial(self._record, path))
-            except InputError as error:
-                errors.append(str(error))
-        if errors:
-            rest = (
-                f"\n{counted(len(errors) - 3, 'more file')} cannot be read." if errors[3:] else ""
-            )
-            raise InputError("\n".join(errors[:3]) + rest)
-        return records
-
-    def _key(self, path: Path) -> str:
-        # The names of a folder's views give their places in the grid.
-        files = [f"{f.name * path.is_dir()}:{file_digest(f)}" for f in reading.scene_files(path)]
-        return content_key(reading.READER_VERSION, str(_RECORD), repr(self._options), *files)
-
-    def _record(self, path: Path) -> np.ndarray:
-        picture = self.load(path)
-        return np.array((content_key(picture), copies.thumbnail(picture)), _RECORD)
+def _name(picture: Picture) -> str:
+    """A seed's split follows from these names, so they must never change."""
+    return hashlib.sha256(f"|u1{picture.shape}:{picture.size}:".encode() + picture.data).hexdigest()

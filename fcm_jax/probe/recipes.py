@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import Literal
 
 from fcm_jax.errors import InputError
-from fcm_jax.runs.classifier import Augmentation, Layer, Pooling, Sampling
+from fcm_jax.pretrained.options import Augmentation, Layer, Pooling
+from fcm_jax.runs.classifier import Sampling
 
 DEFAULT_BACKBONE = "dinov2-base"
 

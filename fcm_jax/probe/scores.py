@@ -8,6 +8,7 @@ from jaxtyping import Bool, Float, Int
 from sklearn import metrics
 
 from fcm_jax.probe.datasets import NO_CLASS
+from fcm_jax.reporting.metrics import accuracy, confusion
 
 Definition: TypeAlias = Literal["all-points", "11-point"]
 
@@ -35,8 +36,7 @@ class Scores:
     @property
     def accuracy(self) -> float | None:
         """The share of pictures whose own class scores highest."""
-        total = self.confusion.sum()
-        return float(self.confusion.trace() / total) if total else None
+        return float(accuracy(self.confusion)) if self.confusion.any() else None
 
 
 def score(
@@ -54,9 +54,8 @@ def score(
         if positive.any() and not positive[ranked].all():
             curves[label] = _curve(positive[ranked], decisions[ranked, label])
             ap[label] = _average_precision(*curves[label], definition)
-    confusion = np.zeros((count, count), int)
-    np.add.at(confusion, (labels[~unlabelled], decisions[~unlabelled].argmax(axis=1)), 1)
-    return Scores(ap, curves, confusion)
+    predicted = decisions[~unlabelled].argmax(axis=1)
+    return Scores(ap, curves, confusion(labels[~unlabelled], predicted, count))
 
 
 def _curve(

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import hashlib
 import logging
 import math
 from collections.abc import Callable, Hashable, Sequence
@@ -11,10 +12,9 @@ from typing import Literal, TypeAlias
 import numpy as np
 from jaxtyping import Bool
 
-from fcm_jax.data.wording import counted, some
 from fcm_jax.errors import InputError
-from fcm_jax.pretrained.cache import content_key
 from fcm_jax.probe.datasets import Collection, Item, listed_split
+from fcm_jax.text import format_count, format_list
 
 log = logging.getLogger(__name__)
 
@@ -24,20 +24,21 @@ GroupOf: TypeAlias = Callable[[Item], str]
 
 @dataclasses.dataclass(frozen=True)
 class Protocol:
-    """How pictures are dealt out."""
+    """How pictures are split."""
 
     kind: Literal["stratified", "paper"] = "stratified"
-    test_share: float = 0.5
+    test_share: float | None = None
+    """Unset: a dataset's own lists if it has them, else half."""
     fold: int | None = None
     shots: int | None = None
     seed: int = 0
 
     def __post_init__(self) -> None:
-        if not 0 <= self.test_share < 1:
+        if not 0 <= (self.test_share or 0) < 1:
             raise InputError(f"--test-share {self.test_share} must be at least 0 and below 1.")
         if self.shots is not None and self.shots < 1:
             raise InputError(f"--shots {self.shots} must be at least 1.")
-        if self.kind == "paper" and (self.fold, self.shots, self.test_share) != (None, None, 0.5):
+        if self.kind == "paper" and (self.fold, self.shots, self.test_share) != (None, None, None):
             raise InputError(
                 "--protocol paper fixes the split. Leave out --fold, --shots and --test-share."
             )
@@ -70,13 +71,14 @@ def make_split(
         train = take_shots(train, protocol.shots, protocol.seed, group) if protocol.shots else train
         opposing = set(train)
     if missing := set(range(len(collection.classes))) - {item.label for item in train}:
-        names = some(collection.classes[label] for label in sorted(missing))
+        names = format_list(collection.classes[label] for label in sorted(missing))
         raise InputError(f"the split gives {names} no training picture. List some for training.")
     kept, left_out = leave_out_copies(train, [*test, *negatives], group)
     if left_out:
-        pairs = some(f"{item.name} = {copy.name}" for item, copy in left_out)
+        pairs = format_list(f"{item.name} = {copy.name}" for item, copy in left_out)
         log.info(
-            f"Left out {counted(len(left_out), 'test picture')} that training has too: {pairs}."
+            f"Left out {format_count(len(left_out), 'test picture')} that training has too: "
+            f"{pairs}."
         )
     if test and not set(test) & set(kept):
         raise InputError(
@@ -101,7 +103,7 @@ def take_shots(items: Sequence[Item], shots: int, seed: int, group: GroupOf) -> 
     chosen: set[Item] = set()
     for members in _by(items, _stratum):
         distinct = {group(item): item for item in members}
-        order = sorted(distinct, key=lambda name: content_key("shots", seed, name))
+        order = sorted(distinct, key=lambda name: _shuffle_key("shots", seed, name))
         chosen.update(distinct[name] for name in order[:shots])
     return [item for item in items if item in chosen]
 
@@ -124,7 +126,7 @@ def shuffled_groups(items: Sequence[Item], seed: int, group: GroupOf) -> list[li
         members[0] for members in _by(items, group) if len({item.label for item in members}) == 1
     ]
     return [
-        sorted(map(group, members), key=lambda name: content_key(seed, name))
+        sorted(map(group, members), key=lambda name: _shuffle_key(seed, name))
         for members in _by(owners, _stratum)
     ]
 
@@ -135,7 +137,7 @@ def _stratified(
     """A dataset's own lists split it when --fold asks, and by default if it is the one tested."""
     number = protocol.fold
     across = not set(collection.test) <= set(collection.train)
-    if number is None and not across and protocol.test_share == Protocol.test_share:
+    if number is None and not across and protocol.test_share is None:
         number = 1
     datasets = {
         items[0].folder: items for items in _by(collection.test + collection.train, _folder)
@@ -153,7 +155,8 @@ def _stratified(
     if collection.test:
         sides = lists.get(collection.test[0].folder)
         return train + unlisted, sides[1] if sides else collection.test
-    more_train, test = random_split(unlisted, protocol.test_share, protocol.seed, group)
+    share = 0.5 if protocol.test_share is None else protocol.test_share
+    more_train, test = random_split(unlisted, share, protocol.seed, group)
     return train + more_train, [item for _, side in lists.values() for item in side] + test
 
 
@@ -176,3 +179,9 @@ def _stratum(item: Item) -> tuple[Path, int]:
 
 def _folder(item: Item) -> Path:
     return item.folder
+
+
+def _shuffle_key(*parts: str | int) -> str:
+    """A seed's split follows from these keys, so they must never change."""
+    text = "".join(f"value:{len(repr(part))}:{part!r}" for part in parts)
+    return hashlib.sha256(text.encode()).hexdigest()

@@ -14,8 +14,6 @@ from fcm_jax import storage
 from fcm_jax.reporting.page import figure_uri, write_page
 from fcm_jax.reporting.paper import TABLE_I
 
-_MODELS = ("center", "angular-filter", "fcm", "appearance-stream", "angular-stream", "two-stream")
-
 
 @dataclasses.dataclass(frozen=True)
 class Result:
@@ -42,7 +40,9 @@ def write_ablation(
     summary = {"data": data, "budget": budget, "variants": variants, "failed": list(failed)}
     storage.write_text(folder / "results.json", json.dumps(summary, indent=1) + "\n")
 
-    models = {name: variants[name] for name in _MODELS if name in variants}
+    models = {
+        name: row for name, row in variants.items() if not name.endswith(("-views", "-layers"))
+    }
     figures = {"figure5": _draw_ablations(variants), "table1": _draw_models(models, classes)}
     for name, figure in figures.items():
         figure.suptitle(f"{data.split(':')[0]}; {budget}", fontsize=9, parse_math=False)

@@ -14,7 +14,7 @@ import orbax.checkpoint as ocp
 
 from fcm_jax import storage
 from fcm_jax.errors import InputError
-from fcm_jax.models.building import Params
+from fcm_jax.pretrained.spec import Params
 from fcm_jax.runs.progress import Progress
 
 CHECKSUMS = "checksums.json"

@@ -3,8 +3,8 @@
 import dataclasses
 import json
 from pathlib import Path
-from typing import Literal, TypeAlias, get_args
 
+import cattrs
 import numpy as np
 import safetensors
 import safetensors.numpy
@@ -12,13 +12,11 @@ from jaxtyping import Float
 
 from fcm_jax import storage
 from fcm_jax.errors import InputError
+from fcm_jax.pretrained.options import Augmentation, Layer, Pooling
 
 FILE_NAME = "classifier.safetensors"
-FORMAT_VERSION = 1
-
-Layer: TypeAlias = Literal["pool5", "fc6", "fc7"]
-Augmentation: TypeAlias = Literal["none", "flip", "crop"]
-Pooling: TypeAlias = Literal["separate", "sum", "max", "stack"]
+FORMAT_VERSION = 2
+"""Version 1 lacks `seen`."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,11 +26,6 @@ class Sampling:
     augmentation: Augmentation = "none"
     pooling: Pooling = "separate"
     grey: bool = False
-
-    def __post_init__(self) -> None:
-        known = self.augmentation in get_args(Augmentation) and self.pooling in get_args(Pooling)
-        if not known:
-            raise ValueError(f"{self} is not a way of sampling")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -64,6 +57,8 @@ class Classifier:
     """Of the backbone's weights."""
     weights: str | None = None
     """Where those were, if the user named a place."""
+    seen: tuple[str, ...] | None = None
+    """Digests and perceptual hashes of the training pictures."""
 
 
 def is_classifier(path: Path) -> bool:
@@ -92,7 +87,13 @@ def load_classifier(path: Path) -> Classifier:
         return _parse(path)
     except InputError:
         raise
-    except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
+    except (
+        safetensors.SafetensorError,
+        cattrs.BaseValidationError,
+        KeyError,
+        TypeError,
+        ValueError,
+    ) as error:
         raise InputError(
             f"{path}: this is not a classifier, or it is damaged. `fcm probe` writes a new one."
         ) from error
@@ -112,10 +113,9 @@ def _parse(path: Path) -> Classifier:
                 f"{FORMAT_VERSION}. Upgrade fcm-jax."
             )
         kernel, bias, sharpness = map(file.get_tensor, ("kernel", "bias", "sharpness"))
-    classes = tuple(settings["classes"])
-    fits = kernel.shape[1:] == bias.shape == (len(classes),)
+    fits = kernel.shape[1:] == bias.shape == (len(settings["classes"]),)
     if not (fits and all(np.isfinite(array).all() for array in (kernel, bias, sharpness))):
         raise ValueError("the weights do not fit the classes")
-    linear, sampling = Linear(kernel, bias, sharpness.item()), Sampling(**settings["sampling"])
-    backbone = {name: settings[name] for name in ("backbone", "layer", "fingerprint", "weights")}
-    return Classifier(classes, linear, sampling, **backbone)
+    converter = cattrs.Converter()
+    converter.register_structure_hook(Linear, lambda *_: Linear(kernel, bias, sharpness.item()))
+    return converter.structure(settings | {"linear": None}, Classifier)

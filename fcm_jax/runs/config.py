@@ -4,16 +4,23 @@ import dataclasses
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Literal, Self, TypeAlias
+from typing import Literal, Self, TypeAlias
+
+import cattrs
+from cattrs.errors import ForbiddenExtraKeysError
 
 from fcm_jax.errors import InputError
 from fcm_jax.lightfield.types import ReadOptions
 from fcm_jax.models.config import ModelConfig, Precision
+from fcm_jax.options import override
 from fcm_jax.synthesis.config import SynthesisConfig
 
 FORMAT = "fcm-jax run"
-FORMAT_VERSION = 2
-"""Version 1 lacks `zoom`, `emphasis` and `full_rate_inputs`, and means their defaults."""
+FORMAT_VERSION = 3
+"""A setting that an earlier version lacks has the default that means what that version did."""
+
+CONVERTER = cattrs.Converter(detailed_validation=False, forbid_extra_keys=True)
+"""Builds dataclasses from stored JSON."""
 
 Preset: TypeAlias = Literal["default", "paper"]
 
@@ -34,8 +41,8 @@ class Recipe:
     augment: bool
     clip_norm: float | None
     precision: Precision
-    most_cuts: int | None = None
-    """Of the learning rate, so that a run made longer still learns."""
+    max_lr_decays: int | None = None
+    """A limit, so that a run made longer still learns."""
     decay_factor: float = 0.1
     adam_b1: float = 0.9
     adam_b2: float = 0.99
@@ -44,7 +51,7 @@ class Recipe:
 
 
 @dataclasses.dataclass(frozen=True)
-class Length:
+class StopRule:
     """How far to go. Unlike the rest, it may change when a run is resumed."""
 
     steps: int
@@ -66,9 +73,9 @@ class DataRecord:
     synthesis: SynthesisConfig
 
     def reading(self, data: str, given: ReadOptions) -> ReadOptions:
-        """The recorded options for the recorded data, unless the user gives others."""
+        """The recorded options if this is the recorded data, under those that the user gives."""
         own = self.location in (data, str(Path(data).expanduser().resolve()))
-        return self.read if own and given == ReadOptions() else given
+        return override(self.read, given) if own else given
 
 
 @dataclasses.dataclass(frozen=True)
@@ -86,7 +93,7 @@ class RunConfig:
     model: ModelConfig
     classes: tuple[str, ...]
     recipe: Recipe
-    length: Length
+    stop: StopRule
     data: DataRecord
     backbone_fingerprint: str | None = None
     parent: Parent | None = None
@@ -98,38 +105,35 @@ class RunConfig:
     @classmethod
     def read(cls, path: Path) -> Self:
         try:
-            stored = json.loads(path.read_text(encoding="utf-8-sig"))
-            if stored["format"] != FORMAT:
-                raise ValueError(f"its format is {stored['format']!r}")
-            if stored["format_version"] <= FORMAT_VERSION:
-                return cls._from_json(stored)
-        except (ValueError, LookupError, TypeError) as error:
+            return cls.from_json(path.read_text(encoding="utf-8-sig"))
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from error
+        except (
+            ValueError,
+            LookupError,
+            TypeError,
+            AttributeError,
+            ForbiddenExtraKeysError,
+        ) as error:
             raise InputError(
                 f"{path} is not the config of an fcm run, or it is damaged ({error!r}). "
                 "Use another folder, or restore it from the copy in any checkpoint."
             ) from error
-        raise InputError(
-            f"{path} has format version {stored['format_version']}, and this release reads up to "
-            f"{FORMAT_VERSION}. Upgrade fcm-jax."
-        )
 
     @classmethod
-    def _from_json(cls, stored: dict[str, Any]) -> Self:
-        data, parent = stored["data"], stored["parent"]
-        nested = {
-            "disparity": data["disparity"] and tuple(data["disparity"]),
-            "read": ReadOptions(**data["read"]),
-            "synthesis": SynthesisConfig(**data["synthesis"]),
-        }
-        return cls(
-            ModelConfig(**stored["model"]),
-            tuple(stored["classes"]),
-            Recipe(**stored["recipe"]),
-            Length(**stored["length"]),
-            DataRecord(**data | nested),
-            stored["backbone_fingerprint"],
-            parent and Parent(parent["path"], parent["digest"], tuple(parent["seen"])),
-        )
+    def from_json(cls, text: str) -> Self:
+        stored = json.loads(text)
+        if (name := stored.pop("format")) != FORMAT:
+            raise ValueError(f"its format is {name!r}")
+        if (version := stored.pop("format_version")) > FORMAT_VERSION:
+            raise InputError(
+                f"it has format version {version}, and this release reads up to "
+                f"{FORMAT_VERSION}. Upgrade fcm-jax."
+            )
+        if version < 3:
+            stored["stop"] = stored.pop("length")
+            stored["recipe"]["max_lr_decays"] = stored["recipe"].pop("most_cuts", None)
+        return CONVERTER.structure(stored, cls)
 
     def differences(self, asked: Self) -> Iterator[str]:
         """Each way in which `asked` is another run, and not this one moved or made longer."""

@@ -5,15 +5,15 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from tensorboard.compat.proto.event_pb2 import Event
-from tensorboard.compat.proto.summary_pb2 import Summary
-from tensorboard.summary.writer.record_writer import RecordWriter
+from tensorboardX.event_file_writer import EventsWriter
+from tensorboardX.proto.event_pb2 import Event
+from tensorboardX.summary import scalar
 
 from fcm_jax import storage
 from fcm_jax.runs.progress import LogLine
 
 METRICS = "metrics.jsonl"
-_EVENTS = "events.out.tfevents.{}.fcm"
+_SUFFIX = ".fcm"
 
 
 class Logs:
@@ -22,10 +22,10 @@ class Logs:
     def __init__(self, folder: Path, history: Sequence[LogLine]) -> None:
         self._metrics = folder / METRICS
         storage.write_text(self._metrics, "".join(json.dumps(line) + "\n" for line in history))
-        for old in folder.glob(_EVENTS.format("*")):
+        for old in folder.glob(f"events.out.tfevents.*{_SUFFIX}"):
             old.unlink()
-        self._events = RecordWriter((folder / _EVENTS.format(int(time.time()))).open("wb"))
-        self._write(Event(file_version="brain.Event:2"))
+        # Not `SummaryWriter`, whose thread would hide a full disk from the run.
+        self._events = EventsWriter(str(folder / "events"), _SUFFIX)
         for line in history:
             self._write_scalars(line)
 
@@ -38,10 +38,9 @@ class Logs:
         self._events.close()
 
     def _write_scalars(self, line: LogLine) -> None:
-        values = [Summary.Value(tag=k, simple_value=v) for k, v in line.items() if k != "step"]
-        self._write(Event(step=int(line["step"]), summary=Summary(value=values)))
-
-    def _write(self, event: Event) -> None:
-        event.wall_time = time.time()
-        self._events.write(event.SerializeToString())
+        for name in line.keys() - {"step"}:
+            summary = scalar(name, line[name])
+            self._events.write_event(
+                Event(wall_time=time.time(), step=line["step"], summary=summary)
+            )
         self._events.flush()

@@ -3,7 +3,10 @@
 import dataclasses
 from typing import Any, Self, TypeAlias
 
-LogLine: TypeAlias = dict[str, float]
+from fcm_jax.runs.config import CONVERTER
+
+LogLine: TypeAlias = dict[str, Any]
+"""The step, and scores by name."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,9 +47,5 @@ class Progress:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
-        stored = {name: stored[name] for name in stored if name != "best_loss"}  # of format 1
-        tallies: dict[str, Any] = {
-            name: Tally(**stored[name] | {"per_class": tuple(stored[name]["per_class"])})
-            for name in ("unlogged", "watched")
-        }
-        return dataclasses.replace(cls(**stored | tallies), history=tuple(stored["history"]))
+        stored.pop("best_loss", None)  # of format 1
+        return CONVERTER.structure(stored, cls)

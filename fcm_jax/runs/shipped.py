@@ -6,7 +6,7 @@ import numpy as np
 import safetensors.numpy
 from flax.traverse_util import flatten_dict, unflatten_dict
 
-from fcm_jax.models.building import Params
+from fcm_jax.pretrained.spec import Params
 
 NAME = "shipped"
 FOLDER = Path(__file__).with_name("weights")

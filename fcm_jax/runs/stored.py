@@ -5,7 +5,7 @@ import logging
 from pathlib import Path
 
 from fcm_jax.errors import InputError
-from fcm_jax.models.building import Params
+from fcm_jax.pretrained.spec import Params
 from fcm_jax.runs import checkpoints, shipped
 from fcm_jax.runs.checkpoints import DamagedError
 from fcm_jax.runs.classifier import is_classifier
@@ -45,13 +45,13 @@ def names_shipped(checkpoint: str | Path) -> bool:
     return str(checkpoint) == shipped.NAME and not Path(checkpoint, CONFIG).exists()
 
 
-def load_model(checkpoint: str | Path) -> StoredModel:
+def read_model(checkpoint: str | Path) -> StoredModel:
     """Opens one step's folder, or a run's best step. Without validation the latest is the best."""
     path = shipped.FOLDER if names_shipped(checkpoint) else Path(checkpoint)
     path = path.expanduser().resolve()
     if shipped.holds_head(path):
         record = RunConfig.read(path / CONFIG)
-        return StoredModel(record, shipped.read_head(path), record.length.steps, (), path)
+        return StoredModel(record, shipped.read_head(path), record.stop.steps, (), path)
     if checkpoints.is_step(path):
         return _load_step(path)
     run = RunFolder(path.parent if path.name == CHECKPOINTS else path)

@@ -2,6 +2,8 @@
 
 import dataclasses
 
+from tyro.conf import DisallowNone
+
 from fcm_jax.errors import InputError
 
 RENDERER_VERSION = 4
@@ -38,3 +40,19 @@ class SynthesisConfig:
             )
         if self.seed < 0:
             raise InputError(f"the seed of synthetic scenes is {self.seed}: give 0 or more")
+
+
+@dataclasses.dataclass(frozen=True)
+class SynthesisOptions:
+    """What --data synthetic renders. Unset: as for the run resumed or started from, if any."""
+
+    scenes: int | None = None
+    """Scenes per class. Unset: 20."""
+    size: int | None = None
+    """Side of each square view, in pixels. Unset: 192."""
+    seed: int | None = None
+    """Another seed gives other scenes. Unset: 0."""
+    twins: DisallowNone[bool | None] = None
+    """Render two classes, Solid and Print: a scene, and a flat print with the same central view."""
+    assets: str | None = None
+    """A folder of material maps and HDR environments to use instead of the built-in materials."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import json
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 from jax.experimental import multihost_utils
 
 from fcm_jax.errors import InputError
+from fcm_jax.runs.config import CONVERTER
 
 
 def is_leader() -> bool:
@@ -17,7 +19,7 @@ def is_leader() -> bool:
     return jax.process_index() == 0
 
 
-def anywhere(flag: bool) -> bool:
+def any_host(flag: bool) -> bool:
     """Whether any host raised the flag. Every host must ask at the same point."""
     if jax.process_count() == 1:
         return flag
@@ -31,27 +33,29 @@ def from_leader(arrays: Any) -> Any:
     return jax.device_get(multihost_utils.broadcast_one_to_all(arrays))
 
 
-def text_from_leader(text: str) -> str:
-    data = np.frombuffer(text.encode(), np.uint8)
+def record_from_leader(record: Any, kind: Any) -> Any:
+    """The leader's value of the type `kind`, sent as JSON."""
+    data = np.frombuffer(json.dumps(CONVERTER.unstructure(record, kind)).encode(), np.uint8)
     length = int(from_leader(np.array(len(data), np.int32)))
-    return from_leader(np.resize(data, length)).astype(np.uint8).tobytes().decode()
+    text = from_leader(np.resize(data, length)).astype(np.uint8).tobytes()
+    return CONVERTER.structure(json.loads(text), kind)
 
 
 @contextlib.contextmanager
-def together() -> Iterator[None]:
+def fail_on_all_hosts() -> Iterator[None]:
     """If the block is refused on one host, all of them stop; none is left waiting."""
     try:
         yield
     except (InputError, OSError):
-        anywhere(True)
+        any_host(True)
         raise
-    if anywhere(False):
+    if any_host(False):
         raise InputError("another host of this run has stopped; its output says why.")
 
 
 @dataclasses.dataclass(frozen=True)
 class Layout:
-    """How a batch is dealt out: in `rounds` of `size` examples to each device."""
+    """How a batch is divided: in `rounds` of `size` examples to each device."""
 
     rounds: int
     size: int

@@ -25,8 +25,8 @@ _QUIET_SECONDS = 60  # between lines of progress where there is no terminal for 
 
 
 def is_finished(config: RunConfig, progress: Progress) -> bool:
-    converged = config.length.stop_early and progress.stale >= config.recipe.patience
-    return converged or progress.step >= config.length.steps
+    converged = config.stop.stop_early and progress.stale >= config.recipe.patience
+    return converged or progress.step >= config.stop.steps
 
 
 def run_loop(
@@ -38,7 +38,7 @@ def run_loop(
     stop: StopRequest,
 ) -> Progress:
     """Trains until the run is finished or asked to stop, and returns what was last saved."""
-    (train, validation), last = feeds, config.length.steps
+    (train, validation), last = feeds, config.stop.steps
     steps = range(progress.step + 1, last + 1)
     # Waiting costs nothing on a CPU. An accelerator is left to run ahead between log lines.
     wait_every = 1 if jax.default_backend() == "cpu" else LOG_EVERY
@@ -51,14 +51,14 @@ def run_loop(
         return progress
 
     def should_stop() -> bool:
-        return cluster.anywhere(stop.signal is not None or recorder.failed)
+        return cluster.any_host(stop.signal is not None or recorder.failed)
 
     with contextlib.closing(_Display(config, progress.step)) as display:
         for step, batch in zip(steps, train.shuffled(steps), strict=True):
             validating = len(validation) and (
                 step % config.recipe.validate_every == 0 or step == last
             )
-            saving = step % config.length.checkpoint_every == 0
+            saving = step % config.stop.checkpoint_every == 0
             if validating:
                 # What to save if validation is cut short: this step is then done again.
                 progress = settle(progress)
@@ -116,7 +116,7 @@ class _Display:
     """A bar with loss, speed and time left; without a terminal, the same as occasional lines."""
 
     def __init__(self, config: RunConfig, step: int) -> None:
-        self._first, self._step, self._last = step, step, config.length.steps
+        self._first, self._step, self._last = step, step, config.stop.steps
         self._started = self._spoke = time.monotonic()
         hidden = None if cluster.is_leader() else True
         self._bar = tqdm(None, "Training", self._last, initial=step, unit="step", disable=hidden)

@@ -8,9 +8,10 @@ from tyro.conf import OmitArgPrefixes
 
 from fcm_jax.errors import InputError
 from fcm_jax.lightfield.types import ReadOptions
-from fcm_jax.models.config import ModelName, Precision, Task
+from fcm_jax.models.config import VIEW_COUNTS, Precision, Task
+from fcm_jax.options import Plugins
 from fcm_jax.runs.config import Preset
-from fcm_jax.synthesis.config import SynthesisConfig
+from fcm_jax.synthesis.config import SynthesisOptions
 
 _COUNTS = ("batch_size", "epochs", "steps", "checkpoint_every", "decay_every", "validate_every")
 
@@ -25,13 +26,13 @@ class TrainOptions:
     """lf_material, synthetic or a scene folder. Unset: lf_material if built, else synthetic."""
     split: Path | None = None
     """A CSV file of scene,split, or a run's split.json. Unset: 30% of each class for testing."""
-    model: ModelName | None = None
-    """Unset: fcm, or that of --init-from."""
+    model: str | None = None
+    """fcm, two-stream, center, angular-filter or a plugin's. Unset: fcm."""
     backbone: str | None = None
     """The pretrained network, or none. Unset: dinov2-small for two-stream, else vgg-16."""
-    task: Task = "patch"
-    """Classify patches, or label every pixel."""
-    preset: Preset = "default"
+    task: Task | None = None
+    """Classify patches, or label every pixel. Unset: patch."""
+    preset: Preset | None = None
     """paper uses every number that the paper states, with no warm-up and no augmentation."""
     views: int | None = None
     """Views per side: 1, 3, 5, 7 or 9. Unset: 7, or as many as the data has."""
@@ -52,19 +53,20 @@ class TrainOptions:
     learning_rate: float | None = None
     """Unset: 0.001, or 0.0001 where a pretrained network is fine-tuned."""
     decay_every: int | None = None
-    """Steps between tenfold cuts of the learning rate. Unset: 10 epochs, and at least 2,000."""
+    """Divide the rate by 10 every so many steps. Unset: 10 epochs, and at least 2,000."""
     validate_every: int | None = None
     """Steps between validations. Unset: an epoch, and at least 200."""
     checkpoint_every: int | None = None
     """Steps between checkpoints. Unset: at each validation. A new best is always saved."""
     init_from: Path | None = None
     """A run, a checkpoint or "shipped", whose weights, settings, data and split to start from."""
-    precision: Precision = "float32"
-    """Of the convolutions. Weights, the LSTM and the optimiser stay in float32."""
-    seed: int = 0
-    """Decides the split, the initial weights and the order of examples."""
+    precision: Precision | None = None
+    """Of the convolutions. Weights, the LSTM and the optimiser stay in float32. Unset: float32."""
+    seed: int | None = None
+    """Decides the split, the initial weights and the order of examples. Unset: 0."""
+    plugin: Plugins = ()
     read: OmitArgPrefixes[ReadOptions] = dataclasses.field(default_factory=ReadOptions)
-    synthetic: SynthesisConfig = dataclasses.field(default_factory=SynthesisConfig)
+    synthetic: SynthesisOptions = dataclasses.field(default_factory=SynthesisOptions)
 
     def __post_init__(self) -> None:
         if self.epochs is not None and self.steps is not None:
@@ -72,7 +74,7 @@ class TrainOptions:
         for name in (*_COUNTS, "learning_rate"):
             if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
                 raise InputError(f"--{name.replace('_', '-')} is {value}; it must be above zero.")
-        if not 0 <= self.seed < 2**31:
+        if not 0 <= (self.seed or 0) < 2**31:
             raise InputError(f"--seed is {self.seed}; it must be from 0 to {2**31 - 1}.")
 
 
@@ -99,9 +101,12 @@ class AblationOptions:
     """Of the two-stream model."""
     only: tuple[str, ...] = ()
     """Run just these variants, such as fcm and two-stream."""
+    plugin: Plugins = ()
     read: OmitArgPrefixes[ReadOptions] = dataclasses.field(default_factory=ReadOptions)
-    synthetic: SynthesisConfig = dataclasses.field(default_factory=SynthesisConfig)
+    synthetic: SynthesisOptions = dataclasses.field(default_factory=SynthesisOptions)
 
     def __post_init__(self) -> None:
         if not self.seeds or len(set(self.seeds)) < len(self.seeds):
             raise InputError("--seeds takes one or more different numbers.")
+        if self.views not in VIEW_COUNTS:
+            raise InputError(f"--views is {self.views}; it must be one of {VIEW_COUNTS}.")

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import json
 import logging
 import signal
 
@@ -11,19 +10,21 @@ import jax
 import numpy as np
 
 from fcm_jax.data.splits import write_split
-from fcm_jax.data.wording import counted
 from fcm_jax.errors import InputError
-from fcm_jax.models.building import Params, build_model, carry_over, count_parameters, output_names
+from fcm_jax.models.building import build_model, carry_over, count_parameters, output_names
+from fcm_jax.models.spec import load_plugins
+from fcm_jax.pretrained.spec import Params
 from fcm_jax.runs.checkpoints import Snapshot
 from fcm_jax.runs.config import RunConfig
 from fcm_jax.runs.folder import RunFolder
 from fcm_jax.runs.progress import Progress
-from fcm_jax.runs.stored import load_model
+from fcm_jax.runs.stored import read_model
+from fcm_jax.text import format_count
 from fcm_jax.training import cluster
 from fcm_jax.training.feed import Feed, make_feeds
 from fcm_jax.training.loop import is_finished, run_loop
 from fcm_jax.training.options import TrainOptions
-from fcm_jax.training.planning import Plan, plan_run
+from fcm_jax.training.plan import Plan, StoredRun, plan_run
 from fcm_jax.training.recorder import Recorder
 from fcm_jax.training.steps import Learner
 from fcm_jax.training.stopping import stop_requests
@@ -40,18 +41,22 @@ class Outcome:
 
 def train(options: TrainOptions) -> Outcome:
     """Trains in `options.workdir`, or goes on with the run that is there."""
-    folder = RunFolder(options.workdir)
+    load_plugins(options.plugin)
+    folder, stored = RunFolder(options.workdir.expanduser()), None
     with contextlib.ExitStack() as stack:
-        with cluster.together():
+        with cluster.fail_on_all_hosts():
             if cluster.is_leader():
                 stack.enter_context(folder.claimed())
-            plan, resumed = plan_run(options), None
+                stored = StoredRun.find(folder)
+        stored = cluster.record_from_leader(stored, StoredRun | None)
+        with cluster.fail_on_all_hosts():
+            plan, resumed = plan_run(options, stored), None
             if cluster.is_leader():
                 resumed = folder.begin(
                     plan.config, lambda path: write_split(path, plan.split, plan.scenes.scenes)
                 )
         config, progress = plan.config, _agree(plan.config, resumed)
-        with cluster.together():
+        with cluster.fail_on_all_hosts():
             recorder = stack.enter_context(contextlib.closing(Recorder(folder, progress)))
         if is_finished(config, progress):
             log.info(f"{folder.path} has finished, at step {progress.step}.")
@@ -63,7 +68,7 @@ def train(options: TrainOptions) -> Outcome:
             precision=config.recipe.precision,
             paper_init=config.recipe.preset == "paper",
         )
-        with cluster.together():
+        with cluster.fail_on_all_hosts():
             feeds = make_feeds(plan)
             start = resumed or _first_snapshot(plan, model, feeds[0])
         params, moments = cluster.from_leader((start.params, start.moments))
@@ -71,7 +76,7 @@ def train(options: TrainOptions) -> Outcome:
         learner = Learner(model, config.recipe, params, moments, progress.step)
         stop = stack.enter_context(stop_requests())
         progress = run_loop(config, learner, feeds, progress, recorder, stop)
-        with cluster.together():
+        with cluster.fail_on_all_hosts():
             recorder.finish()
     return _conclude(folder, config, progress, stop.signal)
 
@@ -81,17 +86,16 @@ def _agree(config: RunConfig, resumed: Snapshot | None) -> Progress:
 
     def essence(config: RunConfig) -> str:
         digests = config.data.fingerprint, config.data.split_digest, config.backbone_fingerprint
-        return repr((config.model, config.recipe, config.length, digests))
+        return repr((config.model, config.recipe, config.stop, digests))
 
-    leaders = cluster.text_from_leader(essence(config))
-    with cluster.together():
+    leaders = cluster.record_from_leader(essence(config), str)
+    with cluster.fail_on_all_hosts():
         if leaders != essence(config):
             raise InputError(
                 "this host's options or data differ from those of process 0. "
                 "Run the same command on the same data everywhere."
             )
-    progress = dataclasses.asdict(resumed.progress if resumed else Progress())
-    return Progress.from_json(json.loads(cluster.text_from_leader(json.dumps(progress))))
+    return cluster.record_from_leader(resumed.progress if resumed else Progress(), Progress)
 
 
 def _first_snapshot(plan: Plan, model: nn.Module, feed: Feed) -> Snapshot:
@@ -103,7 +107,7 @@ def _first_snapshot(plan: Plan, model: nn.Module, feed: Feed) -> Snapshot:
     if plan.backbone and "backbone" in params:
         params["backbone"] = jax.device_get(plan.backbone.params)
     if config.parent and cluster.is_leader():
-        start = plan.start or load_model(config.parent.path)
+        start = plan.parent.stored if plan.parent else read_model(config.parent.path)
         names = (output_names(c.model, c.classes) for c in (config, start.config))
         params = carry_over(params, start.params, *names)
     zeros = jax.tree.map(np.zeros_like, params)
@@ -117,7 +121,7 @@ def _announce(plan: Plan, parameters: int, progress: Progress) -> None:
         f"Scenes: {len(split.train)} train ({len(plan.train.grid):,} {examples}), "
         f"{len(split.validation)} validation, {len(split.test)} test."
     )
-    devices = counted(jax.device_count(), f"{jax.default_backend().upper()} device")
+    devices = format_count(jax.device_count(), f"{jax.default_backend().upper()} device")
     log.info(f"Model: {config.model.describe()}; {parameters:,} parameters, on {devices}.")
     if progress.step:
         log.info(f"Resuming from step {progress.step}.")
@@ -127,7 +131,7 @@ def _conclude(folder: RunFolder, config: RunConfig, progress: Progress, by: int 
     if not is_finished(config, progress):
         log.info(f"Stopped and saved at step {progress.step}. The same command resumes.")
         return Outcome(progress, by or signal.SIGTERM)
-    if progress.step < config.length.steps:
+    if progress.step < config.stop.steps:
         log.info(f"Validation loss has stopped falling, at step {progress.step}.")
     log.info(f"Finished. Best checkpoint: {folder.checkpoint(progress.best_step or progress.step)}")
     return Outcome(progress)

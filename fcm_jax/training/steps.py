@@ -5,7 +5,6 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -13,7 +12,8 @@ import optax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, Float
 
-from fcm_jax.models.building import Params
+from fcm_jax.models.base import Model
+from fcm_jax.pretrained.spec import Params
 from fcm_jax.runs.config import Recipe
 from fcm_jax.runs.progress import Tally
 
@@ -39,8 +39,8 @@ def local_sharding() -> NamedSharding:
 def learning_rate(recipe: Recipe, step: Any) -> Any:
     """For the update that follows `step` earlier ones: linear warm-up, then step decay."""
     warmup = jnp.minimum(1, (step + 1) / max(recipe.warmup_steps, 1))
-    cuts = jnp.clip(step // recipe.decay_every, max=recipe.most_cuts)
-    return recipe.learning_rate * warmup * recipe.decay_factor**cuts
+    decays = jnp.clip(step // recipe.decay_every, max=recipe.max_lr_decays)
+    return recipe.learning_rate * warmup * recipe.decay_factor**decays
 
 
 def make_optimizer(recipe: Recipe) -> optax.GradientTransformation:
@@ -85,7 +85,7 @@ class Learner:
 
     def __init__(
         self,
-        model: nn.Module,
+        model: Model,
         recipe: Recipe,
         params: Params,
         moments: Params | None = None,
@@ -121,7 +121,7 @@ class Learner:
 
         state = jax.tree.map(_zeros, jax.eval_shape(optimizer.init, params))
         state = optax.tree.set(state, count=np.int32(step), **moments or {})
-        sums = np.empty(2 + len(params["classify"]["bias"]), np.float32)
+        sums = np.empty(2 + model.outputs, np.float32)
         totals = jax.tree.map(lambda x: _zeros(x, jax.local_device_count()), (params, sums))
         spread = local_sharding()
         # Copies, since donation overwrites its input and a CPU device may share NumPy's memory.

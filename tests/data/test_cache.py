@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from fcm_jax.data import cache
+from fcm_jax import cache
 from fcm_jax.data.sources import open_scenes
 from fcm_jax.errors import InputError
 from fcm_jax.lightfield import reading
@@ -62,7 +62,7 @@ def test_a_new_reader_decodes_again(folder, entries, monkeypatch):
     open_scenes(folder)
     monkeypatch.setattr(reading, "READER_VERSION", reading.READER_VERSION + 1)
     open_scenes(folder)
-    assert len(list(entries.glob("*.json"))) == 120
+    assert len(list(entries.glob("*.info"))) == 120
 
 
 def test_a_killed_build_is_finished_by_the_next(folder, entries):
@@ -161,3 +161,14 @@ def test_memory_does_not_grow_with_the_number_of_scenes(tmp_path):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 25 * stored.nbytes
+
+
+@pytest.mark.parametrize("kept", [None, 0, 20, 200])
+def test_an_array_is_computed_once_unless_its_file_is_cut_short(tmp_path, monkeypatch, kept):
+    monkeypatch.setenv("FCM_CACHE", str(tmp_path))
+    store, first = cache.Cache(), np.arange(120, dtype=np.float16).reshape(4, 5, 6).T
+    np.testing.assert_array_equal(store.fetch_array("a", lambda: first), first, strict=True)
+    if kept is not None:
+        os.truncate(store.folder / "a", kept)
+    again = store.fetch_array("a", lambda: np.ones(2))
+    np.testing.assert_array_equal(again, first if kept is None else np.ones(2))

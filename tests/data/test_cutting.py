@@ -5,14 +5,21 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fcm_jax.data.cutting import ResidentScenes, cut_on_host
+from fcm_jax.data.resident import ResidentScenes
 from fcm_jax.data.sampling import CROP_CELLS, make_sampler
 from fcm_jax.data.sources import open_scenes
+from fcm_jax.inference.inputs import Inputs
 from fcm_jax.lightfield.geometry import select_views
 from fcm_jax.lightfield.windows import cut_window
 from fcm_jax.models.config import ModelConfig
 from fcm_jax.training.steps import local_sharding
 from tests import toys
+
+
+def cut_on_host(scenes, places, size):
+    kind = {"name": "angular-filter", "backbone": "vgg-16"} if scenes.whole_grid else {}
+    model = ModelConfig(**kind, views=scenes.views_per_side)
+    return Inputs(model, None, scenes.views, places, size).at(places)["views"]
 
 
 def turned(light_field, symmetry):

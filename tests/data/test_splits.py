@@ -62,7 +62,7 @@ def test_a_stored_split_reads_back_both_ways(tmp_path, count):
     scenes, path = scenes_of(Wood=count, Fur=count), tmp_path / "split.json"
     split = make_split(scenes, 0)
     write_split(path, split, scenes)
-    assert read_stored_split(path) == (split, {s.name: s.digest for s in scenes})
+    assert read_stored_split(path) == (split, {s.name: [s.digest] for s in scenes})
     assert read_split(path, scenes) == split
 
 

@@ -1,15 +1,14 @@
-from types import SimpleNamespace
-
 import jax
 import numpy as np
 import pytest
 
+import fcm_jax
 from fcm_jax import InputError, Prediction, Predictor
-from fcm_jax.inference import cells, network
+from fcm_jax.inference import network
+from fcm_jax.inference.prediction import Cells
 from fcm_jax.lightfield.windows import cut_window
 from fcm_jax.models.building import build_model
 from fcm_jax.models.config import ModelConfig
-from fcm_jax.runs.stored import load_model
 from tests import toys
 
 TINTS = np.array(list(toys.TINTS.values()))
@@ -23,7 +22,7 @@ def predictor(toy_run):
 @pytest.mark.parametrize(("layers", "patch_size"), [(4, 32), (2, 16), (5, 32)])
 def test_tiles_join_without_seams(layers, patch_size):
     config = ModelConfig(task="segment", views=1, layers=layers, patch_size=patch_size)
-    height, width = (cells.TILE + 2) * config.cell - 5, 2 * config.cell + 1
+    height, width = (network.TILE + 2) * config.cell - 5, 2 * config.cell + 1
     views = np.random.default_rng(0).integers(0, 256, (1, height, width, 3), np.uint8)
     # One window over everything, with a spare cell all round to show that the margin is enough.
     pad = config.margin + config.cell
@@ -33,7 +32,7 @@ def test_tiles_join_without_seams(layers, patch_size):
         outputs, variables = jax.jit(build_model(config, 3).init_with_output)(
             jax.random.key(0), whole[None]
         )
-        found = cells.label_cells(network.Network(config, tuple("abc"), variables["params"]), views)
+        found = network.Network(build_model(config, 3), variables["params"]).cells(views)
     np.testing.assert_allclose(found.features, outputs.features[0, 1:-1, 1:-1], atol=1e-4)
 
 
@@ -58,7 +57,7 @@ def test_cells_are_aligned_to_the_pixel():
     grid = np.zeros((3, 4, 2), np.float32)
     grid[..., 0], grid[1:, 2:] = 1, (0, 1)
     flat = np.zeros((41, 59, 3), np.uint8)
-    labels = Prediction(("a", "b"), flat, cells.Cells(grid, None, (16, 16)), refine=False).labels
+    labels = Prediction(("a", "b"), flat, Cells(grid, None, (16, 16)), refine=False).labels
     assert (labels[-1].argmax(), labels[:, -1].argmax()) == (32, 16)
 
 
@@ -80,7 +79,7 @@ def test_a_larger_grid_is_cropped_from_the_middle(predictor):
 
 
 def test_disparity_far_from_training_is_noted(predictor):
-    assert predictor.disparity == pytest.approx((1, 1), abs=0.2)
+    assert predictor.model.disparity == pytest.approx((1, 1), abs=0.2)
     scenes = (toys.plain_scene("Metal", size=(120, 120), disparity=d) for d in (1, 5))
     near, far = map(predictor.predict, scenes)
     assert not near.notes
@@ -102,18 +101,8 @@ def test_what_the_model_cannot_read_is_refused(predictor, change, named):
 
 
 def test_sliding_a_patch_model_centres_it_on_each_cell(toy_run):
-    patch = network.Network.of(load_model(toy_run))
+    patch = fcm_jax.load(toy_run).network
     truth = np.where(np.indices((24, 64))[1] < 32, 0, 2)
-    found = cells.label_cells(patch, toys.light_field(TINTS[truth]).reshape(9, 24, 64, 3))
+    found = patch.cells(toys.light_field(TINTS[truth]).reshape(9, 24, 64, 3))
     assert found.size == (8, 8)
     np.testing.assert_array_equal(found.probabilities.argmax(-1), truth[::8, ::8])
-
-
-def test_a_probes_class_named_other_is_label_zero(monkeypatch):
-    scores = np.array([[[0.1, 0.7, 0.2]]])
-    probe = SimpleNamespace(classes=("fur", "other", "wood"), probabilities=lambda view: scores)
-    monkeypatch.setattr("fcm_jax.inference.predictor.is_classifier", lambda path: True)
-    monkeypatch.setattr("fcm_jax.inference.predictor.ProbeModel.load", lambda path: probe)
-    prediction = Predictor.load("probe").predict(np.zeros((9, 9, 3), np.uint8))
-    assert prediction.shares == {"other": 1, "fur": 0, "wood": 0}
-    np.testing.assert_allclose(prediction.probabilities[0, 0], [0.7, 0.1, 0.2], atol=1e-5)

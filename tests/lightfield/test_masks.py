@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from fcm_jax.errors import InputError
-from fcm_jax.lightfield.masks import fit_to_scene, read_colour_mask, read_mask
+from fcm_jax.lightfield.masks import fit_to_scene, read_mask
 from fcm_jax.lightfield.palette import MATERIALS, palette
 from fcm_jax.lightfield.types import IGNORE
 from tests.data.samples import bands, paletted, photograph, save
@@ -19,6 +19,12 @@ COLOURS = palette(MATERIALS)
 def ids_of(path):
     mask = read_mask(path)
     return mask.labels([value.id for value in mask.values])
+
+
+def read_colour_mask(path):
+    mask, colours = read_mask(path), [tuple(colour) for colour in COLOURS[:13].tolist()]
+    found = [value.closest(colours) for value in mask.values]
+    return mask.labels([IGNORE if colour is None else colours.index(colour) for colour in found])
 
 
 def discs(seed, ids, size=(96, 128)):
@@ -65,7 +71,7 @@ def test_ids_survive_every_format(tmp_path, name):
 def test_exact_colours_are_read_exactly(tmp_path_factory, seed, ids):
     labels = discs(seed, ids)
     path = save(tmp_path_factory.mktemp("masks") / "a.png", COLOURS[labels])
-    np.testing.assert_array_equal(read_colour_mask(path, MATERIALS), labels)
+    np.testing.assert_array_equal(read_colour_mask(path), labels)
 
 
 @settings(derandomize=True, deadline=None, max_examples=60)
@@ -81,7 +87,7 @@ def test_a_blurred_pixel_is_ignored_or_has_a_class_beside_it(
     labels = discs(seed, ids)
     blurred = cv2.GaussianBlur(COLOURS[labels], (0, 0), blur)
     path = save(tmp_path_factory.mktemp("masks") / saved[0], blurred, quality=saved[1])
-    read = read_colour_mask(path, MATERIALS)
+    read = read_colour_mask(path)
     for label in set(np.unique(read)) - {IGNORE}:
         beside = cv2.dilate((labels == label).astype(np.uint8), np.ones((5, 5)))
         assert beside[read == label].all()
@@ -119,7 +125,7 @@ def test_neighbouring_ids_in_a_jpeg_stay_apart(tmp_path, ids):
 
 def test_transparent_pixels_are_other(tmp_path):
     painted = np.dstack([COLOURS[bands(12, 6)], bands(255, 0)])
-    read = read_colour_mask(save(tmp_path / "a.png", painted), MATERIALS)
+    read = read_colour_mask(save(tmp_path / "a.png", painted))
     np.testing.assert_array_equal(read, bands(12, 0))
 
 
@@ -156,15 +162,3 @@ def test_what_is_no_mask_is_refused_by_name(tmp_path):
     for path in tmp_path.iterdir():
         with pytest.raises(InputError, match=path.name):
             read_mask(path)
-
-
-@pytest.mark.parametrize(("method", "published"), [("2d", 0.462), ("light_field", 0.954)])
-def test_the_authors_maps_score_as_published(real_data, method, published):
-    right = scored = 0
-    for path in (real_data / "masked_views" / "label").glob("*/*.jpg"):
-        truth = read_colour_mask(path, MATERIALS)
-        predicted = real_data / "published_maps" / method / path.parent.name / path.name
-        counted = (truth != 0) & (truth != IGNORE)
-        right += (read_colour_mask(predicted, MATERIALS, nearest=True) == truth)[counted].sum()
-        scored += counted.sum()
-    assert right / scored == pytest.approx(published, abs=0.005)

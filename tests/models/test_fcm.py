@@ -227,7 +227,7 @@ def test_the_paper_initialisation():
 def test_classes_are_carried_over_by_name_and_a_new_one_never_wins():
     trained = {"classify": {"bias": np.array([1.0, 5.0])}, "reduce": {"bias": np.ones(2)}}
     fresh = {"classify": {"bias": np.zeros(3)}, "reduce": {"bias": np.zeros(2)}, "new": {"x": 7}}
-    merged = carry_over(fresh, trained, ["other", "WOOD", "Fur"], ["Fur", "Wood"])
+    merged = carry_over(fresh, trained, ["other", "WOOD", "B\xe9ton"], ["Be\u0301ton", "Wood"])
     assert merged["classify"]["bias"].tolist() == [3, 5, 1]
     assert merged["reduce"]["bias"].tolist() == [1, 1]
     assert merged["new"] == {"x": 7}
@@ -236,6 +236,7 @@ def test_classes_are_carried_over_by_name_and_a_new_one_never_wins():
 @pytest.mark.parametrize(
     ("settings", "named"),
     [
+        ({"name": "fmc"}, "no model 'fmc'"),
         ({"views": 4}, "--views"),
         ({"layers": 0}, "--layers"),
         ({"patch_size": 40}, "multiple of 16"),

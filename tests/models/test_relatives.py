@@ -58,3 +58,18 @@ def test_the_angular_filter_is_a_strided_convolution_of_the_lenslet_image():
 def test_baselines_need_a_convolutional_backbone():
     with pytest.raises(InputError, match="convolutional"):
         build_model(ModelConfig("center", views=1, backbone="dinov2-small"), 2)
+
+
+@pytest.mark.parametrize("backbone", ["vgg-16", "resnet-18", "cnn-f"])
+@pytest.mark.parametrize(("name", "n"), [("center", 1), ("angular-filter", 3)])
+def test_the_baselines_convolve_in_the_precision_asked_for(name, n, backbone):
+    config = ModelConfig(name, views=n, patch_size=128, backbone=backbone)
+    model, views = (
+        build_model(config, 2, precision="bfloat16"),
+        np.zeros((1, n * n, 128, 128, 3), "u1"),
+    )
+    variables = jax.eval_shape(model.init, jax.random.key(0), views)
+    program = jax.make_jaxpr(model.apply)(variables, views)
+    found = {str(e.outvars[0].aval.dtype) for e in program.eqns if "conv_g" in e.primitive.name}
+    assert found == {"bfloat16"}
+    assert {str(x.dtype) for x in (*program.out_avals, *jax.tree.leaves(variables))} == {"float32"}

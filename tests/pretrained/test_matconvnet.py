@@ -1,13 +1,17 @@
 """On files written here in MatConvNet's format, with narrow fully connected layers."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 import scipy.io
 
+import fcm_jax
 from fcm_jax.errors import InputError
-from fcm_jax.models.backbones import BACKBONES
-from fcm_jax.pretrained.descriptors import extract
+from fcm_jax.pretrained.backbones import BACKBONES
+from fcm_jax.pretrained.features import extract
 from fcm_jax.pretrained.weights import load_backbone
+from tests import toys
 
 WIDTHS = (24, 16)
 # Chatfield et al.'s Table 1: filters, size, stride, padding, response norm, pooling.
@@ -24,7 +28,8 @@ TABLE = {
 @pytest.fixture(autouse=True)
 def narrow(monkeypatch):
     for name in TABLE:
-        monkeypatch.setitem(BACKBONES, name, BACKBONES[name].clone(widths=WIDTHS))
+        module = BACKBONES[name].module.clone(widths=WIDTHS)
+        monkeypatch.setitem(BACKBONES, name, dataclasses.replace(BACKBONES[name], module=module))
 
 
 def cell(items):
@@ -94,7 +99,7 @@ def test_it_matches_a_plain_forward_pass(tmp_path, plain, name, layer, mean_shap
     expected = {"fc6": fc6, "fc7": fc7}[layer].ravel()
 
     backbone = load_backbone(name, tmp_path, layer)
-    assert backbone.module.stages == BACKBONES[name].stages
+    assert backbone.module.stages == BACKBONES[name].module.stages
     found = extract(backbone, picture[None]).descriptor[0]
     assert np.linalg.norm(found - expected) < 1e-4 * np.linalg.norm(expected)
 
@@ -111,3 +116,18 @@ def test_the_files_own_geometry_holds_and_another_networks_file_is_refused(tmp_p
     for name, cause in {"cnn-s": "stride 2, not 1", "cnn-m-128": "16 units, not 128"}.items():
         with pytest.raises(InputError, match=cause):
             load_backbone(name, tmp_path / "net.mat")
+
+
+def test_a_fine_tuned_network_keeps_the_files_geometry_without_the_file(tmp_path, monkeypatch):
+    monkeypatch.setenv("FCM_CACHE", str(tmp_path / "cache"))
+    layers, file = make_layers(TABLE["cnn-f"]), tmp_path / "cache/weights/cnn-f/imagenet-vgg-f.mat"
+    layers[0]["pad"], layers[2]["param"] = [1, 2, 3, 4], [3, 1, 0.5, 0.25]
+    file.parent.mkdir(parents=True)
+    save(file, layers, np.zeros((1, 1, 3)))
+    data, run = toys.write_scenes(tmp_path / "data", 1), tmp_path / "run"
+    fcm_jax.train(
+        run, data=data, model="center", backbone="cnn-f", patch_size=32, batch_size=2, steps=1
+    )
+    file.unlink()
+    first = fcm_jax.load(run).module.backbone.stages[0]
+    assert (first.conv.padding, first.norm) == (((1, 2), (3, 4)), (3, 1, 0.5, 0.25))

@@ -2,9 +2,8 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fcm_jax.models.backbones import build_backbone
-from fcm_jax.pretrained.descriptors import pool
-from fcm_jax.pretrained.samples import samples
+from fcm_jax.pretrained.backbones import build_backbone
+from fcm_jax.pretrained.samples import pool, samples
 
 PICTURE = np.random.default_rng(0).integers(0, 256, (256, 320, 3), np.uint8)
 

@@ -1,8 +1,10 @@
 import hashlib
+import http.server
 import os
 import socket
 import subprocess
 import sys
+import threading
 
 import huggingface_hub
 import jax
@@ -11,14 +13,16 @@ import pytest
 import safetensors.numpy
 
 from fcm_jax.errors import InputError
-from fcm_jax.pretrained.descriptors import extract
-from fcm_jax.pretrained.sources import HUB_FILE, HUB_REPOSITORIES, find_weights
+from fcm_jax.pretrained.backbones import BACKBONES
+from fcm_jax.pretrained.features import extract
+from fcm_jax.pretrained.sources import HUB_FILE, find_weights
 from fcm_jax.pretrained.weights import load_backbone
 
 
 def published(name):
     """The weights file. The two large ones are never downloaded for a test."""
-    cached = huggingface_hub.try_to_load_from_cache(HUB_REPOSITORIES[name], HUB_FILE)
+    repository, revision = BACKBONES[name].source
+    cached = huggingface_hub.try_to_load_from_cache(repository, HUB_FILE, revision=revision)
     if name in ("dinov2-base", "vgg-16") and not isinstance(cached, str):
         pytest.skip(f"{name} has not been downloaded")
     try:
@@ -112,7 +116,10 @@ def test_with_no_network_it_says_what_to_fetch_and_where_to_put_it(tmp_path):
             [sys.executable, "-c", code], env=os.environ | settings, capture_output=True, text=True
         )
     message = done.stderr.splitlines()[-1]
-    assert "facebook/dinov2-small/resolve/main/model.safetensors" in message
+    assert (
+        f"dinov2-small/resolve/{BACKBONES['dinov2-small'].source.revision}/model.safetensors"
+        in message
+    )
     assert str(tmp_path / "weights/dinov2-small/model.safetensors") in message
 
 
@@ -142,3 +149,39 @@ def test_wrong_and_damaged_weights_are_refused(tmp_path):
     for name in ("resnet-18", "cnn-f"):
         with pytest.raises(InputError, match=f"does not hold the weights of {name}"):
             load_backbone(name, tmp_path / HUB_FILE)
+
+
+def test_the_pinned_revision_is_fetched_after_too_many_requests(tmp_path):
+    revision, asked = BACKBONES["resnet-18"].source.revision, []
+
+    class Hub(http.server.BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            asked.append(self.path)
+            self.send_response(429 if len(asked) <= 2 else 200)
+            for name, value in {
+                "X-Repo-Commit": revision,
+                "ETag": "e",
+                "Content-Length": 2,
+            }.items():
+                self.send_header(name, str(value))
+            self.end_headers()
+
+        def do_GET(self):
+            self.do_HEAD()
+            self.wfile.write(b"ok")
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        settings = dict.fromkeys(["NO_PROXY", "no_proxy"], "127.0.0.1") | {
+            "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
+            "HF_HUB_CACHE": str(tmp_path),
+        }
+        code = (
+            "from fcm_jax.pretrained.sources import *; print(find_weights('resnet-18').read_text())"
+        )
+        found = subprocess.check_output([sys.executable, "-c", code], env=os.environ | settings)
+        server.shutdown()
+    assert found.strip() == b"ok"
+    assert {path for path in asked if HUB_FILE in path} == {
+        f"/timm/resnet18.a1_in1k/resolve/{revision}/{HUB_FILE}"
+    }

@@ -60,6 +60,7 @@ def test_minc_is_split_by_its_own_lists(folder, tmp_path):
 
     assert sides() == sides(root.parent) == ["012012", "33"]
     assert sides(fold=2) == ["2323", "00"]
+    assert [len(side) for side in sides(test_share=0.5)] == [4, 4]
     assert sides(test_share=0) == ["01230123", ""]
     elsewhere = folder("elsewhere", "brick", "other")
     assert sides(elsewhere) == ["01230123", "01230123"]

@@ -10,13 +10,21 @@ import pytest
 import scipy.special
 from PIL import Image
 
+import fcm_jax
 from fcm_jax.cli.main import main
+from fcm_jax.data.sources import open_scenes
 from fcm_jax.errors import InputError
 from fcm_jax.inference.probe_model import ProbeModel
 from fcm_jax.lightfield import reading
-from fcm_jax.pretrained import descriptors
+from fcm_jax.pretrained import features
 from fcm_jax.probe.recipes import PAPER_ROWS, paper_rows
-from fcm_jax.runs.classifier import FORMAT_VERSION, is_classifier, load_classifier, save_classifier
+from fcm_jax.runs.classifier import (
+    FORMAT_VERSION,
+    Linear,
+    is_classifier,
+    load_classifier,
+    save_classifier,
+)
 
 pytestmark = pytest.mark.usefixtures("resnet_18")
 
@@ -46,7 +54,7 @@ def out(tmp_path_factory, data):
 
 
 def assert_the_model_gives_the_reported_scores(out):
-    model = ProbeModel.load(out)
+    model = ProbeModel(out)
     tested = json.loads((out / "predictions.json").read_text())["test"][0]
     picture = np.asarray(Image.open(tested["path"]))
     expected = scipy.special.softmax(model.classifier.linear.sharpness * np.array(tested["scores"]))
@@ -64,7 +72,7 @@ def test_it_learns_and_saves_what_it_scored(out):
 
 def test_the_map_shows_where_each_class_is(out, texture):
     picture = np.concatenate([texture("spots", 9), texture("stripes", 9)[:, :42]], axis=1)
-    model = ProbeModel.load(out)
+    model = ProbeModel(out)
     probabilities = model.probabilities(picture)
     assert probabilities.shape == (7, 10, 3)
     np.testing.assert_allclose(probabilities.sum(axis=-1), 1, rtol=1e-5)
@@ -79,7 +87,7 @@ def test_a_second_run_reads_and_extracts_nothing_even_after_a_move(
     out, data, tmp_path, monkeypatch
 ):
     moved = shutil.copytree(data, tmp_path / "moved")
-    monkeypatch.setattr(descriptors, "describe", None)
+    monkeypatch.setattr(features, "extract", None)
     monkeypatch.setattr(reading, "read", None)
     probe(tmp_path / "again", "--train", moved)
     first, second = (load_classifier(folder).linear for folder in (out, tmp_path / "again"))
@@ -109,7 +117,7 @@ def test_one_picture_a_class_gives_a_classifier(tmp_path, write_dataset, texture
     metrics = probe(tmp_path / "out", "--train", write_dataset(tmp_path / "data", KINDS, [0]))
     assert (metrics["examples"], metrics["map"], metrics["accuracy"]) == (0, None, None)
     assert "no scores" in capsys.readouterr().out
-    model = ProbeModel.load(tmp_path / "out")
+    model = ProbeModel(tmp_path / "out")
     assert [model.classify(texture(kind, 5)).argmax() for kind in KINDS] == [0, 1]
 
 
@@ -141,6 +149,8 @@ def test_names_stay_text_in_the_report(tmp_path, write_dataset):
         (["--train-pool", "stack"], "--test-pool stack"),
         (["--rows", "a"], "no row 'a'"),
         (["--rows", "m", "--grey"], "--rows sets"),
+        (["--rows", "m", "--augment", "none"], "--rows sets"),
+        (["--protocol", "paper", "--test-share", "0.5"], "fixes the split"),
         (["--test-share", "1"], "below 1"),
         (["--c", "0"], "positive"),
         (["--fold", "1"], "needs a dataset with lists"),
@@ -170,9 +180,10 @@ def test_other_results_are_not_overwritten(data, tmp_path):
     assert (tmp_path / "metrics.json").read_text() == "mine"
 
 
-def test_a_classifier_of_format_1_scores_as_it_did(texture):
-    model = ProbeModel.load(FIXTURE)
-    expected = json.loads((FIXTURE / "expected.json").read_text())
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_a_classifier_of_each_format_scores_as_it_did(texture, version):
+    folder = FIXTURE.with_name(f"format_{version}")
+    model, expected = ProbeModel(folder), json.loads((folder / "expected.json").read_text())
     assert list(model.classes) == list(expected)
     for kind, probabilities in expected.items():
         np.testing.assert_allclose(model.classify(texture(kind, 7)), probabilities, atol=2e-3)
@@ -184,7 +195,7 @@ def test_a_classifier_that_cannot_be_trusted_is_refused(tmp_path, monkeypatch):
     save_classifier(tmp_path, dataclasses.replace(classifier, fingerprint="0"))
     assert is_classifier(tmp_path) and is_classifier(file)
     with pytest.raises(InputError, match="other weights of resnet-18"):
-        ProbeModel.load(tmp_path)
+        ProbeModel(tmp_path)
     file.write_bytes(file.read_bytes()[:-8])
     with pytest.raises(InputError, match="damaged"):
         load_classifier(tmp_path)
@@ -193,3 +204,21 @@ def test_a_classifier_that_cannot_be_trusted_is_refused(tmp_path, monkeypatch):
         save_classifier(tmp_path, classifier)
     with pytest.raises(InputError, match="Upgrade"):
         load_classifier(tmp_path)
+
+
+def test_a_probes_class_named_other_is_label_zero(tmp_path, monkeypatch):
+    classes = ("fur", "Other", "wood")
+    three = {"classes": classes, "linear": Linear(np.zeros((512, 3)), np.zeros(3), 1)}
+    save_classifier(tmp_path, dataclasses.replace(load_classifier(FIXTURE), **three))
+    monkeypatch.setattr(ProbeModel, "probabilities", lambda *_: np.array([[[0.1, 0.7, 0.2]]]))
+    prediction = fcm_jax.Predictor.load(tmp_path).predict(np.zeros((9, 9, 3), np.uint8))
+    assert prediction.shares == {"other": 1, "fur": 0, "wood": 0}
+    np.testing.assert_allclose(prediction.probabilities[0, 0], [0.7, 0.1, 0.2], atol=1e-5)
+
+
+def test_a_probe_knows_the_pictures_that_it_trained_on(out, data):
+    model, scenes = fcm_jax.load(out), open_scenes(data).scenes
+    trained = json.loads((out / "predictions.json").read_text())["train"]
+    assert [str(data / f"{s.name}.png") for s in scenes if model.has_seen(s)] == trained
+    with pytest.raises(InputError, match="does not list"):
+        fcm_jax.load(FIXTURE).has_seen(scenes[0])

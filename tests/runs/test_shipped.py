@@ -6,13 +6,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import fcm_jax
 from fcm_jax import Predictor
-from fcm_jax.data.likeness import find_scenes
 from fcm_jax.data.sources import open_scenes
-from fcm_jax.data.splits import read_stored_split
 from fcm_jax.lightfield.palette import MATERIAL_COLOURS
 from fcm_jax.runs import shipped
-from fcm_jax.runs.stored import load_model
+from fcm_jax.runs.stored import read_model
 from tests import toys
 from tests.toys import fcm, read_json
 
@@ -40,10 +39,10 @@ def test_it_names_real_light_fields_that_it_never_saw(real_data):
 
 
 def test_it_was_not_trained_on_the_scenes_that_score_it(real_data):
-    _, seen = read_stored_split(load_model("shipped").split_file)
+    model = fcm_jax.load()
     for folder, count in (("central_views", 937), ("masked_views", 0), ("lytro_scenes", 0)):
         scenes = open_scenes(real_data / folder, views=1)
-        assert len(find_scenes(scenes, set(seen.values()))) == count
+        assert sum(map(model.has_seen, scenes.scenes)) == count
 
 
 def test_copies_of_its_training_scenes_are_no_test_scenes(real_data, tmp_path):
@@ -62,7 +61,7 @@ def test_it_is_continued_on_light_fields(tmp_path):
     command = ["train", "--workdir", run, "--init-from", "shipped", "--task", "segment"]
     command += ["--data", data, "--patch-size", 16, "--layers", 2, "--batch-size", 1]
     assert fcm(*command, "--steps", 1) == 0
-    start, continued = load_model("shipped"), load_model(run)
+    start, continued = read_model("shipped"), read_model(run)
     assert (continued.config.model.views, continued.config.parent.path) == (3, "shipped")
     assert len(continued.config.parent.seen) == 937
     kernels = (model.params["local"]["kernel"] for model in (start, continued))
@@ -85,6 +84,6 @@ def test_a_command_that_lacks_options_names_them(command, tmp_path, monkeypatch,
 def test_a_run_named_shipped_is_that_run(toy_run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "shipped").mkdir()
-    assert load_model("shipped").is_shipped
+    assert read_model("shipped").is_shipped
     shutil.copytree(toy_run, "shipped", dirs_exist_ok=True)
-    assert load_model("shipped").config.classes == tuple(toys.TINTS)
+    assert read_model("shipped").config.classes == tuple(toys.TINTS)

@@ -7,7 +7,7 @@ import pytest
 from fcm_jax import InputError
 from fcm_jax.runs.config import FORMAT_VERSION
 from fcm_jax.runs.folder import RunFolder
-from fcm_jax.runs.stored import load_model
+from fcm_jax.runs.stored import read_model
 from tests.toys import fcm, log_lines, read_json
 
 
@@ -42,31 +42,31 @@ def test_a_newer_format_is_refused(run):
         json.dumps(read_json(run / "config.json") | {"format_version": FORMAT_VERSION + 1})
     )
     with pytest.raises(InputError, match="Upgrade"):
-        load_model(run)
+        read_model(run)
 
 
 @pytest.mark.parametrize(
     "name", ["checksums.json", "progress.json", "config.json", "params/_METADATA"]
 )
 def test_any_damaged_file_sends_a_reader_to_an_intact_step(run, name, caplog):
-    best = load_model(run).folder
+    best = read_model(run).folder
     (best / name).write_bytes((best / name).read_bytes()[:-9])
-    assert load_model(run).folder != best
+    assert read_model(run).folder != best
     assert "is damaged" in caplog.text
     with pytest.raises(InputError, match="is damaged"):
-        load_model(best)
+        read_model(best)
 
 
 def test_no_checkpoint_is_a_clear_error(run, tmp_path):
     with pytest.raises(InputError, match="neither a run folder"):
-        load_model(tmp_path)
+        read_model(tmp_path)
     for step in RunFolder(run).steps():
         shutil.rmtree(run / "checkpoints" / str(step))
     with pytest.raises(InputError, match="no intact checkpoint"):
-        load_model(run)
+        read_model(run)
 
 
 def test_loading_runs_no_pickle(run, monkeypatch):
     for name in ("load", "loads", "Unpickler"):
         monkeypatch.setattr(f"pickle.{name}", lambda *_, **__: pytest.fail("unpickled"))
-    assert load_model(run).params["classify"]["bias"].shape == (3,)
+    assert read_model(run).params["classify"]["bias"].shape == (3,)

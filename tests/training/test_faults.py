@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -14,7 +15,7 @@ import pytest
 
 from fcm_jax.runs import checkpoints
 from fcm_jax.runs.folder import RunFolder
-from fcm_jax.runs.stored import load_model
+from fcm_jax.runs.stored import read_model
 from tests import toys
 from tests.toys import finish, log_lines
 
@@ -37,6 +38,12 @@ def undisturbed(train, tmp_path_factory):
     run = tmp_path_factory.mktemp("undisturbed")
     finish(train(run))
     return run
+
+
+def two_hosts():
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        return ["--coordinator", f"127.0.0.1:{free.getsockname()[1]}", "--processes", 2]
 
 
 def wait_for(process, condition):
@@ -93,7 +100,7 @@ def test_a_damaged_latest_checkpoint_is_set_aside(train, undisturbed, tmp_path):
     data = bytearray(largest.read_bytes())
     data[len(data) // 2] ^= 1
     largest.write_bytes(data)
-    assert load_model(run).step < STEPS
+    assert read_model(run).step < STEPS
 
     output = finish(train(run))
     assert "is damaged" in output
@@ -140,9 +147,7 @@ Unrelated()
 def test_four_devices_two_processes_and_one_device_pass_a_run_along(train, undisturbed, tmp_path):
     finish(train(tmp_path, steps=20, env={"JAX_NUM_CPU_DEVICES": "4"}))
 
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        cluster = ["--coordinator", f"127.0.0.1:{free.getsockname()[1]}", "--processes", 2]
+    cluster = two_hosts()
     # The second host has a folder of its own, as on a cluster with no shared disk.
     workdirs = (tmp_path, tmp_path / "unused")
     hosts = [train(run, *cluster, "--process-id", i, steps=40) for i, run in enumerate(workdirs)]
@@ -158,3 +163,18 @@ def test_four_devices_two_processes_and_one_device_pass_a_run_along(train, undis
         assert found["step"] == expected["step"]
         for name in {"loss", "validation_loss"} & expected.keys():
             assert found[name] == pytest.approx(expected[name], rel=2e-3)
+
+
+def test_a_run_of_format_1_resumes_on_hosts_with_no_shared_disk(tmp_path):
+    shutil.unpack_archive(Path(__file__).parents[1] / "runs/format_1.zip", tmp_path)
+    options = ["--data", tmp_path / "scenes", "--patch-size", 8, "--layers", 3, "--batch-size", 12]
+    options += ["--steps", 51, *two_hosts()]
+    hosts = [
+        toys.start("train", "--workdir", tmp_path / name, *options, "--process-id", i)
+        for i, name in enumerate(["run", "unused"])
+    ]
+    try:
+        assert all("Resuming from step" in finish(host) for host in hosts)
+    finally:
+        hosts[1].kill()
+    assert log_lines(tmp_path / "run")[-1]["step"] == 51

@@ -8,10 +8,11 @@ import jax
 import numpy as np
 import pytest
 
+import fcm_jax
 from fcm_jax import Predictor
-from fcm_jax.inference.network import Network
-from fcm_jax.pretrained import appearance
-from fcm_jax.runs.stored import load_model
+from fcm_jax.pretrained import features
+from fcm_jax.pretrained.weights import load_backbone
+from fcm_jax.runs.stored import read_model
 from tests import toys
 from tests.toys import fcm, log_lines, read_json
 
@@ -30,26 +31,26 @@ def test_frozen_features_are_computed_once_and_see_only_the_patch(flat_run, monk
     assert fcm("eval", "--checkpoint", flat_run) == 0
     assert read_json(flat_run / "eval/metrics.json")["accuracy"] > 0.9
 
-    network, view = Network.of(load_model(flat_run)), toys.plain_scene("Wood", size=(64, 64))[1, 1]
+    network, view = fcm_jax.load(flat_run).network, toys.plain_scene("Wood", size=(64, 64))[1, 1]
     alone = np.zeros_like(view)
     alone[8:40, 8:40] = view[8:40, 8:40]
     logits = [network.classify([picture], np.array([[8, 8]])).logits for picture in (view, alone)]
     np.testing.assert_array_equal(*logits)
 
-    monkeypatch.setattr(appearance, "extract", lambda *_: pytest.fail("computed again"))
+    monkeypatch.setattr(features, "extract", lambda *_: pytest.fail("computed again"))
     assert fcm("eval", "--checkpoint", flat_run) == 0
 
 
 def test_zoom_enlarges_what_the_backbone_sees(flat_run, toy_data, tmp_path, monkeypatch, capsys):
-    sides, extract = set(), appearance.extract
-    monkeypatch.setattr(appearance, "extract", lambda b, x: sides.add(x.shape[1]) or extract(b, x))
+    sides, extract = set(), features.extract
+    monkeypatch.setattr(features, "extract", lambda b, x: sides.add(x.shape[1]) or extract(b, x))
     command = ["train", "--workdir", tmp_path, "--data", toy_data, "--views", 1, "--batch-size", 8]
     assert fcm(*command, *TWO_STREAM, "--zoom", 2, "--steps", 1) == 0
     Predictor.load(tmp_path).predict(toys.plain_scene("Wood"))
     assert sides == {64}
     assert fcm(*command, *TWO_STREAM, "--zoom", 3) == 1
     assert "zoom was 2.0 and is now 3.0" in capsys.readouterr().err
-    assert fcm(*command, "--zoom", 2) == 1
+    assert fcm("train", "--workdir", tmp_path / "fcm", "--data", toy_data, "--zoom", 2) == 1
     assert "--zoom is for" in capsys.readouterr().err
 
 
@@ -57,17 +58,19 @@ def test_a_two_stream_run_of_format_1_goes_on_without_zoom(flat_run, toy_data, t
     run = shutil.copytree(flat_run, tmp_path / "run")
     config = read_json(run / "config.json") | {"format_version": 1}
     del config["model"]["zoom"], config["model"]["emphasis"], config["recipe"]["full_rate_inputs"]
+    config["length"] = config.pop("stop")
+    config["recipe"]["most_cuts"] = config["recipe"].pop("max_lr_decays")
     (run / "config.json").write_text(json.dumps(config))
     options = ["--views", 1, "--steps", 81, "--batch-size", 8, *TWO_STREAM]
     assert fcm("train", "--workdir", run, "--data", toy_data, *options) == 0
-    new, old = load_model(flat_run).config, load_model(run).config
+    new, old = read_model(flat_run).config, read_model(run).config
     assert (new.model.zoom, old.model.zoom, old.recipe.full_rate_inputs) == (1.3, 1, None)
 
 
 def test_a_model_of_photographs_continues_on_light_fields(flat_run, toy_data, tmp_path):
     options = ["--init-from", flat_run, "--steps", 1, "--batch-size", 8]
     assert fcm("train", "--workdir", tmp_path, "--data", toy_data, *options) == 0
-    assert load_model(tmp_path).config.model.views == 3
+    assert read_model(tmp_path).config.model.views == 3
     before = log_lines(flat_run)[-1]["validation_loss"]
     assert log_lines(tmp_path)[-1]["validation_loss"] == pytest.approx(before, rel=0.2)
     assert Predictor.load(tmp_path).predict(toys.plain_scene("Stone")).material == "Stone"
@@ -82,9 +85,7 @@ def test_the_dense_two_stream_model_maps_a_scene(flat_run, toy_data, tmp_path):
 
 def test_local_features_are_blended_between_cell_centres():
     ramp = np.dstack(np.indices((4, 6))).astype(np.float16)
-    found = appearance.SceneFeatures(np.zeros(1), ramp).at(
-        np.array([0, 0.5]), np.array([0.25, 1.2])
-    )
+    found = features.SceneFeatures(np.zeros(1), ramp).at(np.array([0, 0.5]), np.array([0.25, 1.2]))
     assert found.tolist() == [[[0, 1], [0, 5]], [[1.5, 1], [1.5, 5]]]
 
 
@@ -109,8 +110,8 @@ def test_ablate_trains_each_variant_once(tmp_path, capsys):
     assert (out / "figure5.png").exists()
 
     tuned, pretrained = (
-        load_model(out / "angular-filter/seed-0"),
-        appearance.load_trunk("resnet-18"),
+        read_model(out / "angular-filter/seed-0"),
+        load_backbone("resnet-18"),
     )
     pairs = jax.tree.map(np.subtract, tuned.params["backbone"], pretrained.params)
     assert 0 < max(np.abs(change).max() for change in jax.tree.leaves(pairs)) < 1e-3
@@ -128,3 +129,14 @@ def test_ablate_scores_a_run_that_cannot_beat_chance(tmp_path):
     results = read_json(tmp_path / "out/results.json")
     assert results["failed"] == ["fcm, seed 0"]
     assert results["variants"]["fcm"]["mean_class_accuracy"] == 0.5
+
+
+@pytest.mark.parametrize(
+    ("scenes", "options", "named"), [(3, ["--views", 8], "--views is 8"), (1, [], "no test scene")]
+)
+def test_ablate_refuses_before_it_trains(tmp_path, capsys, scenes, options, named):
+    data = toys.write_scenes(tmp_path / "data", scenes, size=(64, 64))
+    command = ["ablate", "--workdir", tmp_path / "out", "--data", data, "--patch-size", 64]
+    assert fcm(*command, "--steps", 1, *options) in (1, 2)
+    assert named in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()

@@ -6,10 +6,10 @@ import pytest
 
 from fcm_jax.runs.config import RunConfig
 from fcm_jax.runs.folder import RunFolder
-from fcm_jax.runs.stored import load_model
+from fcm_jax.runs.stored import read_model
 from fcm_jax.training.feed import make_feeds
 from fcm_jax.training.options import TrainOptions
-from fcm_jax.training.planning import plan_run
+from fcm_jax.training.plan import plan_run
 from tests import toys
 from tests.toys import TINY, fcm, log_lines, read_json
 
@@ -27,7 +27,7 @@ def test_a_run_learns_and_leaves_its_records(toy_run):
     assert lines[-1]["loss"] < 0.5 * lines[0]["loss"]
     assert lines[-1]["validation_accuracy"] > 0.9
     best = max(lines[2::3], key=lambda x: (x["validation_accuracy"], -x["validation_loss"]))
-    assert load_model(toy_run).step == best["step"]
+    assert read_model(toy_run).step == best["step"]
 
 
 def test_tensorboard_reads_the_same_losses(toy_run):
@@ -175,4 +175,4 @@ def test_a_steps_folder_is_no_workdir(copied_run, toy_data, capsys):
     step = copied_run / "checkpoints/90"
     assert fcm("train", "--workdir", step, "--data", toy_data, "--steps", 1, *TINY) == 1
     assert "--init-from" in capsys.readouterr().err
-    assert load_model(step).step == 90
+    assert read_model(step).step == 90

@@ -6,13 +6,13 @@ import pytest
 import scipy.special
 
 from fcm_jax.errors import InputError
+from fcm_jax.models.base import Outputs
 from fcm_jax.models.config import ModelConfig
-from fcm_jax.models.fcm import Outputs
 from fcm_jax.runs.config import Recipe
 from fcm_jax.runs.progress import Progress, Tally
 from fcm_jax.training import health
 from fcm_jax.training.options import TrainOptions
-from fcm_jax.training.recipes import choose_recipe
+from fcm_jax.training.settings import merge_recipe
 from fcm_jax.training.steps import (
     Learner,
     MicroBatch,
@@ -26,6 +26,8 @@ RECIPE = Recipe("default", 0, 6, 0.1, 0, 2, 1, 3, False, None, "float32")
 
 
 class Linear(nn.Module):
+    outputs = 3
+
     @nn.compact
     def __call__(self, x):
         return Outputs(nn.Dense(3, name="classify", precision="highest")(x), x)
@@ -68,11 +70,11 @@ def test_warm_up_then_tenfold_cuts():
     recipe = dataclasses.replace(RECIPE, learning_rate=1.0, warmup_steps=4, decay_every=10)
     rates = [float(learning_rate(recipe, step)) for step in (0, 3, 9, 10, 20)]
     assert rates == pytest.approx([0.25, 1, 1, 0.1, 0.01])
-    assert learning_rate(dataclasses.replace(recipe, most_cuts=1), 99) == pytest.approx(0.1)
+    assert learning_rate(dataclasses.replace(recipe, max_lr_decays=1), 99) == pytest.approx(0.1)
 
 
 def recipe_for(examples, **options):
-    return choose_recipe(TrainOptions("run", **options), ModelConfig(), examples, 128)
+    return merge_recipe(TrainOptions("run", **options), None, ModelConfig(), examples, 128)
 
 
 def test_the_paper_preset_has_the_papers_numbers():

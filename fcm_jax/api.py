@@ -1,0 +1,41 @@
+"""`fcm train` and `fcm eval`, from Python."""
+
+import os
+import signal
+from typing import Any
+
+import cattrs
+
+from fcm_jax.errors import InputError
+from fcm_jax.evaluation import run as evaluation
+from fcm_jax.evaluation.options import EvalOptions
+from fcm_jax.lightfield.types import ReadOptions
+from fcm_jax.training import run as training
+from fcm_jax.training.options import TrainOptions
+
+
+def train(workdir: str | os.PathLike[str], **options: Any) -> training.Outcome:
+    """Trains or resumes a run. Options are the flags of `fcm train`, such as `batch_size=32`.
+
+    `--synthetic.scenes 40` is `synthetic={"scenes": 40}`. Ctrl-C saves and is then raised.
+    """
+    outcome = training.train(_parse(TrainOptions, options | {"workdir": workdir}))
+    if outcome.stopped_by:
+        signal.raise_signal(outcome.stopped_by)
+    return outcome
+
+
+def evaluate(checkpoint: str | os.PathLike[str], **options: Any) -> evaluation.Evaluation:
+    """Scores a run. Options are the flags of `fcm eval`. Returns `metrics` and `report`."""
+    return evaluation.evaluate(_parse(EvalOptions, options | {"checkpoint": checkpoint}))
+
+
+def _parse(kind: type[Any], options: dict[str, Any]) -> Any:
+    options["read"] = {name: options.pop(name) for name in vars(ReadOptions()) if name in options}
+    if isinstance(options.get("plugin"), str | os.PathLike):
+        options["plugin"] = [options["plugin"]]
+    try:
+        return cattrs.Converter(forbid_extra_keys=True).structure(options, kind)
+    except cattrs.BaseValidationError as group:
+        refusals = [str(error) for error in group.exceptions if isinstance(error, InputError)]
+        raise InputError("; ".join(refusals or cattrs.transform_error(group))) from None

@@ -1,0 +1,91 @@
+"""What a model reads at a window's place: views, frozen features, or both."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from jaxtyping import Float, Int, UInt8
+
+from fcm_jax.lightfield.geometry import centre_of, transform_plane
+from fcm_jax.lightfield.types import Picture, Views
+from fcm_jax.lightfield.windows import cut_window
+from fcm_jax.models.config import ModelConfig
+from fcm_jax.pretrained.features import FeatureExtractor, SceneFeatures
+from fcm_jax.workers import with_progress
+
+Places: TypeAlias = Int[np.ndarray, "... 4"]
+"""Scene index, top, left and symmetry."""
+
+_ALIGNMENT = 64  # bytes
+
+
+class Inputs:
+    """The keyword arguments of a model, for square windows of some scenes.
+
+    Frozen features are computed once, when this is made: of each window in `windows` for a patch
+    model, and of each scene that they lie in for a dense one.
+    """
+
+    def __init__(
+        self,
+        model: ModelConfig,
+        extractor: FeatureExtractor | None,
+        views: Callable[[int], Views | Sequence[Picture]],
+        windows: Int[np.ndarray, "P columns"],
+        size: int,
+    ) -> None:
+        """The first columns of `windows` are scene index, top and left."""
+        self._model, self._views, self._size = model, views, size
+        self._scenes: dict[int, tuple[SceneFeatures, tuple[int, ...]]] = {}
+        self._patches: dict[tuple[int, ...], np.ndarray] = {}
+        self.cut_views: Callable[[Places], Any] = self._cut_on_host
+        if not (extractor and model.reads_features):
+            return
+        indices = np.unique(windows[:, 0]).tolist()
+        for index in with_progress(indices, "Backbone features") if indices[1:] else indices:
+            centre = centre_of(views(index))
+            if model.task == "segment":
+                self._scenes[index] = extractor.of_scene(centre), centre.shape[:2]
+                continue
+            corners = windows[windows[:, 0] == index, :3].tolist()
+            patches = np.empty((len(corners), 1, size, size, 3), np.uint8)
+            for patch, (_, top, left) in zip(patches, corners, strict=True):
+                cut_window([centre], top, left, patch, n=1)
+            descriptors = extractor.of_patches(patches[:, 0], model.zoom)
+            self._patches.update(zip(map(tuple, corners), descriptors, strict=True))
+
+    def at(self, places: Places) -> dict[str, Any]:
+        """Each array starts with the leading axes of `places`."""
+        rows, features = places.reshape(-1, 4).tolist(), {}
+        if self._patches:
+            features["context"] = np.array([self._patches[tuple(row[:3])] for row in rows])
+        if self._scenes:
+            features["context"] = np.array([self._scenes[row[0]][0].context for row in rows])
+            features["local"] = np.array([self._local(*row) for row in rows])
+        inputs = {name: x.reshape(*places.shape[:-1], *x.shape[1:]) for name, x in features.items()}
+        return inputs | ({"views": self.cut_views(places)} if self._model.reads_pixels else {})
+
+    def _local(self, index: int, top: int, left: int, symmetry: int) -> Float[np.ndarray, "y x C"]:
+        """The scene's features at the centres of the window's cells."""
+        (features, (height, width)), model = self._scenes[index], self._model
+        centres = np.arange(model.margin, self._size - model.margin, model.cell) + model.cell / 2
+        local = features.at((top + centres) / height, (left + centres) / width)
+        return transform_plane(local, symmetry)
+
+    def _cut_on_host(self, places: Places) -> UInt8[np.ndarray, "... views S S 3"]:
+        shape = (self._model.view_count, self._size, self._size, 3)
+        windows = _aligned((*places.shape[:-1], *shape))
+        for window, (index, top, left, symmetry) in zip(
+            windows.reshape(-1, *shape), places.reshape(-1, 4).tolist(), strict=True
+        ):
+            cut_window(
+                self._views(index), top, left, window, n=self._model.views, symmetry=symmetry
+            )
+        return windows
+
+
+def _aligned(shape: tuple[int, ...]) -> UInt8[np.ndarray, "..."]:
+    """An empty array that a CPU device can take over without a copy."""
+    memory = np.empty(math.prod(shape) + _ALIGNMENT, np.uint8)
+    return memory[-memory.ctypes.data % _ALIGNMENT :][: math.prod(shape)].reshape(shape)

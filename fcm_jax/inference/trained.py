@@ -1,0 +1,92 @@
+"""Anything that was trained, behind one interface: a run, the shipped model or a probe."""
+
+import abc
+import functools
+from collections.abc import Sequence
+
+import jax
+
+from fcm_jax import cache
+from fcm_jax.data.duplicates import KnownScenes
+from fcm_jax.data.scenes import Scene, Source
+from fcm_jax.data.splits import read_stored_split
+from fcm_jax.errors import InputError
+from fcm_jax.inference.network import Network
+from fcm_jax.inference.prediction import Cells
+from fcm_jax.lightfield.types import Picture, Views
+from fcm_jax.models.building import build_model, output_names
+from fcm_jax.pretrained.backbones import trunk_layer
+from fcm_jax.pretrained.features import FeatureExtractor
+from fcm_jax.pretrained.weights import load_backbone
+from fcm_jax.runs import shipped
+from fcm_jax.runs.stored import StoredModel
+
+
+class TrainedModel(abc.ABC):
+    """Open one with `fcm_jax.load`."""
+
+    classes: tuple[str, ...]
+    views: int = 1
+    """Views per side that it reads."""
+    whole_grid: bool = False
+    disparity: tuple[float, float] | None = None
+    """The range that it was trained on, in pixels per view."""
+    has_features: bool = False
+    notes: tuple[str, ...] = ()
+    """What holds for every map of this model."""
+
+    @abc.abstractmethod
+    def cells(self, views: Views | Sequence[Picture]) -> Cells:
+        """Class probabilities on a grid over the picture. Views are as `view_positions` lists."""
+
+    @abc.abstractmethod
+    def has_seen(self, scene: Scene, source: Source | None = None) -> bool:
+        """Whether it trained or validated on this scene of `source`, or on a copy of it."""
+
+
+class TrainedRun(TrainedModel):
+    """A step of a run, or the shipped model. Use `module.apply({"params": params}, views)`."""
+
+    has_features = True
+
+    def __init__(self, stored: StoredModel, store: cache.Cache | None = None) -> None:
+        config, self.stored, self._store = stored.config, stored, store
+        self.classes, self.disparity = config.classes, config.data.disparity
+        self.views, self.whole_grid = config.model.views, config.model.whole_grid
+        self.notes = (shipped.NOTE,) if stored.is_shipped else ()
+        self.module = build_model(config.model, len(output_names(config.model, config.classes)))
+        self.params = stored.params
+        self.split, self.keys = read_stored_split(stored.split_file)
+        self._names = {*self.split.train, *self.split.validation}
+        own = [key for name in self._names for key in self.keys[name]]
+        self.seen = KnownScenes([*own, *(config.parent.seen if config.parent else ())])
+
+    @functools.cached_property
+    def network(self) -> Network:
+        """Loads a frozen backbone, with the very weights that the model was trained on."""
+        config, extractor = self.stored.config, None
+        if config.model.reads_features:
+            name = str(config.model.backbone)
+            extractor = FeatureExtractor(load_backbone(name, layer=trunk_layer(name)), self._store)
+            if extractor.backbone.fingerprint != config.backbone_fingerprint:
+                raise InputError(
+                    f"the model was trained on other weights of {name} than those found here. "
+                    f"Restore the file whose SHA-256 is {config.backbone_fingerprint}."
+                )
+        return Network(self.module, jax.device_put(self.params), extractor)
+
+    def cells(self, views: Views | Sequence[Picture]) -> Cells:
+        return self.network.for_maps().cells(views)
+
+    def has_seen(self, scene: Scene, source: Source | None = None) -> bool:
+        by_name = source is not None and self.is_own(source) and scene.name in self._names
+        return by_name or scene in self.seen
+
+    def is_own(self, source: Source) -> bool:
+        """Whether scenes are known by name here too.
+
+        Saving files again, or rendering on another processor, changes pixels but not the scene.
+        """
+        data = self.stored.config.data
+        same_place = source.location == data.location and source.seed in (None, data.synthesis.seed)
+        return same_place or source.fingerprint == data.fingerprint

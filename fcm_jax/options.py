@@ -1,0 +1,25 @@
+"""How options become settings. An option that the user has not given is None, and no other is."""
+
+import dataclasses
+from pathlib import Path
+from typing import Annotated, Any, TypeAlias, TypeVar
+
+from tyro import conf
+
+Settings = TypeVar("Settings", bound=Any)
+
+Plugins: TypeAlias = Annotated[
+    conf.UseAppendAction[tuple[Path, ...]],
+    conf.arg(metavar="FILE.py", help="A Python file that registers models. May be repeated."),
+]
+
+
+def given(options: Any, *names: str) -> dict[str, Any]:
+    """The options that the user has set: among those named, or else among all."""
+    values = {name: getattr(options, name) for name in names or vars(options)}
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def override(settings: Settings, options: Any) -> Settings:
+    """The settings, but for those that the user has set."""
+    return dataclasses.replace(settings, **given(options))

@@ -1,0 +1,128 @@
+"""A frozen backbone's features of patches, of whole scenes and of a picture's samples."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import cv2
+import jax
+import numpy as np
+from jaxtyping import Float, Float16, UInt8
+
+from fcm_jax import cache
+from fcm_jax.lightfield.types import Picture
+from fcm_jax.pretrained.options import Augmentation
+from fcm_jax.pretrained.samples import samples
+from fcm_jax.pretrained.spec import BackboneModule, Features, Images, Params
+from fcm_jax.pretrained.weights import Backbone
+
+_VERSION = 1  # goes up when the features change, since it is part of the cache's keys
+_SCENE_AREA = 322 * 224
+# A picture is stretched to the nearest of a few shapes, since each shape is a compilation.
+_ASPECTS = np.array([1 / 3, 1 / 2, 224 / 322, 1, 322 / 224, 2, 3])
+_CHUNK = 4
+
+
+def extract(backbone: Backbone, images: Images) -> Features:
+    """The backbone's forward pass, compiled once for each shape."""
+    return _apply(backbone.module, backbone.params, images)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _apply(module: BackboneModule, params: Params, images: Images) -> Any:
+    return module.apply({"params": params}, images)
+
+
+class SceneFeatures(NamedTuple):
+    context: Float16[np.ndarray, " D"]
+    local: Float16[np.ndarray, "h w C"]
+
+    def at(
+        self, ys: Float[np.ndarray, " y"], xs: Float[np.ndarray, " x"]
+    ) -> Float[np.ndarray, "y x C"]:
+        """The local features at places given as fractions of the picture, by linear blending."""
+        (top, bottom, down), (left, right, across) = map(_neighbours, (ys, xs), self.local.shape)
+
+        def along_x(rows: np.ndarray) -> np.ndarray:
+            first, second = (self.local[np.ix_(rows, side)].astype("f4") for side in (left, right))
+            return first + across[:, None] * (second - first)
+
+        upper = along_x(top)
+        return upper + down[:, None, None] * (along_x(bottom) - upper)
+
+
+@dataclasses.dataclass(frozen=True)
+class FeatureExtractor:
+    """Gives the same features with and without the cache."""
+
+    backbone: Backbone
+    store: cache.Cache | None = None
+
+    def of_samples(
+        self, picture: Picture, augmentation: Augmentation = "none", grey: bool = False
+    ) -> Float[np.ndarray, "samples D"]:
+        """The descriptor of each sample, not normalised."""
+
+        def compute() -> np.ndarray:
+            # One at a time: on a CPU batches are no faster, and memory stays that of one sample.
+            found = samples(picture, self.backbone.module, augmentation, grey)
+            return np.concatenate([extract(self.backbone, one[None]).descriptor for one in found])
+
+        return self._fetch(compute, "samples", augmentation, grey, picture)
+
+    def of_patches(
+        self, patches: UInt8[np.ndarray, "B S S 3"], zoom: float
+    ) -> Float16[np.ndarray, "B D"]:
+        """Each patch's descriptor. The backbone sees it enlarged, and nothing around it."""
+        side = self._multiple(zoom * patches.shape[1])
+
+        def compute() -> np.ndarray:
+            sized = np.stack([_resize(patch, side, side) for patch in patches])
+            sized = np.pad(sized, ((0, -len(sized) % _CHUNK), (0, 0), (0, 0), (0, 0)))
+            chunks = sized.reshape(-1, _CHUNK, side, side, 3)
+            found = [extract(self.backbone, chunk).descriptor for chunk in chunks]
+            return np.concatenate(found)[: len(patches)].astype(np.float16)
+
+        return self._fetch(compute, "patches", side, patches)
+
+    def of_scene(self, view: Picture) -> SceneFeatures:
+        """The whole view, at one size however many pixels it has."""
+        aspect = _ASPECTS[np.abs(np.log(_ASPECTS * view.shape[0] / view.shape[1])).argmin()]
+        height, width = (self._multiple(math.sqrt(_SCENE_AREA * a)) for a in (1 / aspect, aspect))
+        rows, columns = height // self.backbone.module.stride, width // self.backbone.module.stride
+
+        def compute() -> np.ndarray:
+            descriptor, dense = extract(self.backbone, _resize(view, height, width)[None])
+            parts = [np.reshape(part, (-1, dense.shape[-1])) for part in (dense, descriptor)]
+            return np.concatenate(parts).astype(np.float16)
+
+        stored = self._fetch(compute, "scene", height, width, view)
+        cells = rows * columns
+        return SceneFeatures(stored[cells:].ravel(), stored[:cells].reshape(rows, columns, -1))
+
+    def _multiple(self, length: float) -> int:
+        stride = self.backbone.module.stride
+        return max(1, round(length / stride)) * stride
+
+    def _fetch(self, compute: Callable[[], np.ndarray], *inputs: Any) -> np.ndarray:
+        if self.store is None:
+            return compute()
+        network = repr(self.backbone.module), self.backbone.fingerprint
+        return self.store.fetch_array(
+            cache.digest(_VERSION, network, *inputs) + ".features", compute
+        )
+
+
+def _resize(picture: Picture, height: int, width: int) -> Picture:
+    shrinking = height * width < picture.shape[0] * picture.shape[1]
+    method = cv2.INTER_AREA if shrinking else cv2.INTER_CUBIC
+    return cv2.resize(picture, (width, height), interpolation=method)
+
+
+def _neighbours(fractions: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The cell before each place, the cell after it, and the weight of the second."""
+    places = np.clip(fractions * size - 0.5, 0, size - 1)
+    before = places.astype(int)
+    return before, np.minimum(before + 1, size - 1), (places - before).astype(np.float32)

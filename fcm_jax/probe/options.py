@@ -1,0 +1,71 @@
+"""What a user can ask of a probe. Imports no JAX, so that `--help` is quick."""
+
+import dataclasses
+from pathlib import Path
+from typing import Annotated, Literal
+
+import tyro
+
+from fcm_jax.errors import InputError
+from fcm_jax.lightfield.types import ReadOptions
+from fcm_jax.options import given
+from fcm_jax.pretrained.options import Augmentation, Layer, Pooling
+from fcm_jax.probe.recipes import Recipe, paper_rows
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ProbeOptions:
+    """Fits a linear SVM per class on a frozen backbone's features, tests it, and saves it."""
+
+    train: Annotated[tyro.conf.UseAppendAction[list[Path]], tyro.conf.arg(metavar="DIR")]
+    """A folder of class folders. Repeat it to mix several."""
+    out: Annotated[Path, tyro.conf.arg(metavar="DIR")]
+    """Where the classifier, metrics.json and report.html go."""
+    test: Annotated[Path | None, tyro.conf.arg(metavar="DIR")] = None
+    """Another dataset, tested whole on the shared classes. Without it, --train is split."""
+    alias: Annotated[tyro.conf.UseAppendAction[list[str]], tyro.conf.arg(metavar="OLD=NEW")]
+    """Renames a class in every folder, such as rock=stone. May be repeated."""
+
+    backbone: Annotated[str | None, tyro.conf.arg(metavar="NAME")] = None
+    """Such as dinov2-small, resnet-50 or cnn-m; a wrong name lists all. Unset: dinov2-base."""
+    weights: Annotated[Path | None, tyro.conf.arg(metavar="PATH")] = None
+    """The backbone's weights file, or its folder. Without it, they come from the model hub."""
+    layer: Layer | None = None
+    """Where vgg-16 or a cnn-* ends: fc6 unless it is a narrow cnn-m."""
+    augment: Augmentation | None = None
+    """Samples of a picture: itself; also its mirror image; or ten crops. Unset: none."""
+    train_pool: Pooling | None = None
+    """How a training picture's samples are used. Unset: separate."""
+    test_pool: Pooling | Literal["none"] | None = None
+    """The same for a test picture; with none, it is not augmented. Unset: sum."""
+    grey: tyro.conf.DisallowNone[bool | None] = None
+    """Drops colour."""
+    rows: Annotated[tuple[str, ...], tyro.conf.arg(metavar="ROW [ROW ...]")] = ()
+    """Rows of the paper's Table 1 to compare: m to z, or all. --backbone replaces their CNNs."""
+
+    protocol: Literal["stratified", "paper"] = "stratified"
+    """paper: each class's first half trains, against the first tenth of the other classes."""
+    negatives: Annotated[Path | None, tyro.conf.arg(metavar="DIR")] = None
+    """Pictures of no class, which each AP is then measured against."""
+    test_share: float | None = None
+    """The share of --train that is held out if there is no --test. Unset: 0.5; 0 trains on all."""
+    fold: int | None = None
+    """Which of MINC-2500's lists to follow. Without --test, the first."""
+    shots: int | None = None
+    """At most this many training pictures a class from each folder."""
+    seed: int = 0
+    """Of the split, the shots and the cross-validation."""
+    c: float | None = None
+    """The SVMs' C. Without it, cross-validation on the training pictures chooses."""
+    ap: Literal["all-points", "11-point"] = "all-points"
+    """The definition of average precision."""
+    read: tyro.conf.OmitArgPrefixes[ReadOptions] = dataclasses.field(default_factory=ReadOptions)
+
+    def recipes(self) -> dict[str, Recipe]:
+        """By the row's letter, or by "" for the one recipe that the flags describe."""
+        sampling = given(self, "augment", "train_pool", "test_pool", "grey")
+        if not self.rows:
+            return {"": Recipe(**given(self, "backbone", "layer"), **sampling)}
+        if sampling:
+            raise InputError("--rows sets --augment, both poolings and --grey. Leave those out.")
+        return paper_rows(self.rows, self.backbone, self.layer)

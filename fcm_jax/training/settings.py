@@ -1,0 +1,106 @@
+"""A run's settings, as one merge: defaults < the parent run < the stored run < explicit flags."""
+
+import dataclasses
+import math
+from typing import Any
+
+from fcm_jax.data.decoding import DEFAULT_VIEWS
+from fcm_jax.data.sources import default_source
+from fcm_jax.errors import InputError
+from fcm_jax.lightfield.types import ReadOptions
+from fcm_jax.models.config import ModelConfig
+from fcm_jax.models.spec import find_model
+from fcm_jax.options import given, override
+from fcm_jax.runs.config import Recipe, RunConfig, StopRule
+from fcm_jax.synthesis.config import SynthesisConfig
+from fcm_jax.training.options import TrainOptions
+from fcm_jax.training.recipes import default_batch_size, default_recipe
+
+_MODEL_FLAGS = ("task", "views", "layers", "patch_size", "backbone", "zoom", "emphasis")
+_RECIPE_FLAGS = (
+    "preset",
+    "seed",
+    "batch_size",
+    "learning_rate",
+    "decay_every",
+    "validate_every",
+    "precision",
+)
+
+
+def merge_data(
+    options: TrainOptions, parent: RunConfig | None, stored: RunConfig | None
+) -> tuple[str, ReadOptions, SynthesisConfig]:
+    """Where the scenes are, how their files are read, and what is rendered."""
+    if (earlier := stored or parent) is None:
+        data = default_source() if options.data is None else options.data
+        return data, options.read, override(SynthesisConfig(), options.synthetic)
+    record = earlier.data
+    data = record.location if options.data is None else options.data
+    # A stored run's data is the same wherever it has moved. A parent's may be other files.
+    read = override(record.read, options.read) if stored else record.reading(data, options.read)
+    return data, read, override(record.synthesis, options.synthetic)
+
+
+def merge_model(
+    options: TrainOptions, parent: RunConfig | None, stored: RunConfig | None
+) -> tuple[ModelConfig, int | None]:
+    """The model, and the views to ask of the data: None for as many as it has, up to 7."""
+    flags = given(options, *_MODEL_FLAGS)
+    flags |= {"name": options.model} if options.model is not None else {}
+    flags |= {"backbone": None} if options.backbone == "none" else {}
+    flags |= {"activation": "relu"} if options.preset == "paper" else {}
+    inherited = _inherited(parent.model, flags) if parent else {}
+    chosen = inherited | (vars(stored.model) if stored else {}) | flags
+
+    spec = find_model(chosen.get("name", ModelConfig.name))
+    views = 1 if spec.views == "center" else DEFAULT_VIEWS if options.preset == "paper" else None
+    settings = {"views": views, **spec.defaults} | chosen
+    for name in {"zoom", "emphasis"} & flags.keys() - spec.defaults.keys():
+        raise InputError(f"--{name} is for another model than {spec.name}. Leave it out.")
+    views = settings.pop("views")
+    model = ModelConfig(**settings, views=DEFAULT_VIEWS if views is None else views)
+    if "zoom" in flags and not (model.reads_features and model.task == "patch"):
+        raise InputError("--zoom is for the patches that a frozen backbone sees. Leave it out.")
+    return model, views
+
+
+def merge_recipe(
+    options: TrainOptions, stored: RunConfig | None, model: ModelConfig, examples: int, window: int
+) -> tuple[Recipe, StopRule]:
+    """For an epoch of `examples` windows, each `window` pixels wide. No parent has a say."""
+    chosen = (vars(stored.recipe) if stored else {}) | given(options, *_RECIPE_FLAGS)
+    batch_size = chosen.get("batch_size") or default_batch_size(model, window)
+    epoch = math.ceil(examples / batch_size)
+    defaults, steps = default_recipe(model, chosen.get("preset", "default"), batch_size, epoch)
+    settings = defaults | chosen
+    # Long enough for a decay of the learning rate to show what it brings.
+    settings.setdefault(
+        "patience", math.ceil(settings["decay_every"] / settings["validate_every"]) + 2
+    )
+    recipe = Recipe(**settings)
+
+    flags = given(options, "checkpoint_every")
+    flags |= {"steps": options.steps, "stop_early": False} if options.steps else {}
+    flags |= {"steps": options.epochs * epoch, "stop_early": True} if options.epochs else {}
+    stop = stored.stop if stored else StopRule(steps, True, recipe.validate_every)
+    return recipe, dataclasses.replace(stop, **flags)
+
+
+def _inherited(parent: ModelConfig, flags: dict[str, Any]) -> dict[str, Any]:
+    """What `--init-from` hands down. Refuses flags that its weights would not fit."""
+    inherited, fixed = dict(vars(parent)), ["name", "backbone"]
+    del inherited["task"]
+    if parent.task == "segment":
+        del inherited["zoom"]  # the dense task has no use for one
+    if parent.reads_pixels:
+        fixed += ["layers", "patch_size", "activation", *(["views"] if parent.whole_grid else [])]
+    else:
+        del inherited["views"]  # it has no angular stream yet, whose shape is still free
+    for name in fixed:
+        if flags.get(name, inherited[name]) != inherited[name]:
+            raise InputError(
+                f"--init-from has {name.replace('_', ' ')} {inherited[name]}, and this run asks "
+                f"for {flags[name]}. Leave that option out."
+            )
+    return inherited
