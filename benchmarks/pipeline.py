@@ -25,7 +25,7 @@ def main() -> None:
         scratch = Path(name)
         os.environ["FCM_CACHE"] = str(scratch / "cache")
         process.tune_for_training()
-        plan = plan_run(TrainOptions(scratch / "run", str(write_scenes(scratch / "scenes", 24))))
+        plan = plan_run(TrainOptions(scratch / "run", (str(write_scenes(scratch / "scenes", 24)),)))
         batches = make_feeds(plan)[0].shuffled(itertools.count(1))
         source, target = np.ones((2, 64, 25, 128, 128, 3), np.uint8)
 

@@ -9,7 +9,7 @@ import cattrs
 from fcm_jax.errors import InputError
 from fcm_jax.evaluation import run as evaluation
 from fcm_jax.evaluation.options import EvalOptions
-from fcm_jax.lightfield.types import ReadOptions
+from fcm_jax.lightfield.types import DataOptions
 from fcm_jax.training import run as training
 from fcm_jax.training.options import TrainOptions
 
@@ -31,9 +31,10 @@ def evaluate(checkpoint: str | os.PathLike[str], **options: Any) -> evaluation.E
 
 
 def _parse(kind: type[Any], options: dict[str, Any]) -> Any:
-    options["read"] = {name: options.pop(name) for name in vars(ReadOptions()) if name in options}
-    if isinstance(options.get("plugin"), str | os.PathLike):
-        options["plugin"] = [options["plugin"]]
+    options["read"] = {name: options.pop(name) for name in vars(DataOptions()) if name in options}
+    for name in ("data", "plugin"):  # one, or several
+        value = options.get(name) or ()
+        options[name] = [value] if isinstance(value, str | os.PathLike) else value
     try:
         return cattrs.Converter(forbid_extra_keys=True).structure(options, kind)
     except cattrs.BaseValidationError as group:

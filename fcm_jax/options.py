@@ -1,4 +1,4 @@
-"""How options become settings. An option that the user has not given is None, and no other is."""
+"""How options become settings. An option that the user has not given is None, or empty."""
 
 import dataclasses
 from pathlib import Path
@@ -12,6 +12,7 @@ Plugins: TypeAlias = Annotated[
     conf.UseAppendAction[tuple[Path, ...]],
     conf.arg(metavar="FILE.py", help="A Python file that registers models. May be repeated."),
 ]
+Data: TypeAlias = Annotated[conf.UseAppendAction[tuple[str, ...]], conf.arg(metavar="SOURCE")]
 
 
 def given(options: Any, *names: str) -> dict[str, Any]:

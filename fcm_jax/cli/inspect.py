@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import tyro
 
-from fcm_jax.lightfield.types import ReadOptions
+from fcm_jax.lightfield.types import DataOptions
 
 if TYPE_CHECKING:
     from fcm_jax.lightfield.parallax import Parallax
@@ -29,7 +29,7 @@ class Arguments:
     """A light field (a file or a folder of views), a photograph, or a folder of scenes."""
     out: Path | None = None
     """A folder for a picture of the light field: central view, grid and epipolar slices."""
-    read: tyro.conf.OmitArgPrefixes[ReadOptions] = dataclasses.field(default_factory=ReadOptions)
+    read: tyro.conf.OmitArgPrefixes[DataOptions] = dataclasses.field(default_factory=DataOptions)
 
 
 def main(argv: list[str]) -> int:
@@ -74,7 +74,7 @@ def _describe(reading: "Reading") -> dict[str, str]:
     }
 
 
-def _describe_parallax(parallax: "Parallax | None", options: ReadOptions) -> dict[str, str]:
+def _describe_parallax(parallax: "Parallax | None", options: DataOptions) -> dict[str, str]:
     from fcm_jax.lightfield.options import combine_view_axes
 
     if parallax is None:

@@ -3,6 +3,7 @@
 import dataclasses
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import tyro
 
@@ -11,6 +12,9 @@ from fcm_jax.errors import InputError
 from fcm_jax.lightfield.types import ReadOptions
 from fcm_jax.models.spec import load_plugins
 from fcm_jax.options import Plugins
+
+if TYPE_CHECKING:
+    from fcm_jax.inference.prediction import Prediction
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,13 +74,20 @@ def main(argv: list[str]) -> int:
             failures += _report(str(error))
             continue
         done += 1
-        share = prediction.shares[prediction.material]
-        print(f"{job.stem}: {prediction.material} ({share:.0%}), {job.file('.overlay.png')}")
+        print(f"{job.stem}: {_describe(prediction)}; {job.file('.overlay.png')}")
         for note in prediction.notes[len(predictor.model.notes) :]:
             print(f"  {note}")
     if failures and done:
         _report(f"{failures} of {failures + done} inputs failed; the rest are in {arguments.out}.")
     return 1 if failures else 0
+
+
+def _describe(prediction: "Prediction") -> str:
+    """The main material, and then whatever else covers a tenth of the picture."""
+    (main, shares) = prediction.material, prediction.shares
+    names = dict.fromkeys([main, *(name for name in shares if shares[name] >= 0.1)])
+    areas = ", ".join(f"{name} {shares[name]:.0%}" for name in names)
+    return f"{areas} of the area; confidence {prediction.confidence:.2f}"
 
 
 def _report(problem: str) -> int:

@@ -14,6 +14,7 @@ from jaxtyping import Bool, Float32
 from scipy.cluster.hierarchy import DisjointSet
 
 from fcm_jax.lightfield.types import Picture
+from fcm_jax.lightfield.windows import shrink
 
 _MARK = "~"
 _FREQUENCIES = 16
@@ -38,8 +39,7 @@ class Identified(Protocol):
 
 def perceptual_hash(view: Picture) -> str | None:
     """None for a picture with too little detail to be told from another."""
-    rows = np.concatenate([_shrink_rows(view[y : y + 256]) for y in range(0, len(view), 256)])
-    small = cv2.resize(rows, (64, 64), interpolation=cv2.INTER_AREA)
+    small = shrink(view, 64, 64)
     frequencies = cv2.dct(small.mean(-1))[1 : _FREQUENCIES + 1, 1 : _FREQUENCIES + 1]
     if np.median(np.abs(frequencies)) < _MIN_AMPLITUDE:
         return None
@@ -114,8 +114,3 @@ class _Hashes:
         squares = np.square(self.thumbnails[mine] - others.thumbnails[theirs]).mean((1, 2, 3))
         alike[mine, theirs] = ~(squares > _MAX_COLOUR_DIFFERENCE**2)
         return alike
-
-
-def _shrink_rows(strip: Picture) -> Float32[np.ndarray, "rows 64 3"]:
-    """A strip at a time, since a large photograph would take a gigabyte as floats."""
-    return cv2.resize(strip.astype(np.float32), (64, len(strip)), interpolation=cv2.INTER_AREA)

@@ -24,7 +24,12 @@ _MASK_ANYWHERE = re.compile(r"label|mask|truth|annot|seg|(?<![a-z])gt(?![a-z])")
 _SPLIT_FOLDER = re.compile(r"train(ing)?|val(id|idation)?|test(ing)?")
 _SYSTEM_FILES = {"__macosx", "__pycache__", "@eadir", "lost+found", "thumbs.db", "desktop.ini"}
 _CLASSES_FILES = ("classes.csv", "classes.txt")
-_EXPECTED = "Scenes go in <Class>/<scene> or image/<Class>/<scene>."
+_EXPECTED = (
+    "Scenes go in <Class>/, in image/<Class>/, or in images/ beside labels/ and classes.csv."
+)
+
+NO_FOLDER = ""
+"""The material of a scene that lies in no class folder, and has only its mask for labels."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,6 +57,8 @@ class Listing:
 def find_scenes(folder: str | Path) -> list[SceneEntry]:
     """A folder's scenes, by class and then by name. Logs what it leaves out."""
     listing = list_folder(Path(folder))
+    if listing.entries[0].material == NO_FOLDER:
+        raise InputError(f"{folder}: it has no class folders, and this command reads no masks.")
     for note in listing.notes:
         log.info(note)
     return listing.entries
@@ -64,6 +71,8 @@ def list_folder(folder: Path) -> Listing:
         cause = "this is a file, not a folder" if folder.exists() else "there is no such folder"
         raise InputError(f"{folder}: {cause}. {_EXPECTED}")
     root = _find_root(folder)
+    if listing := _list_flat(root, find_classes_file(root, folder)):
+        return listing
     images = _image_folder(root)
     if images:
         class_folders = _subfolders(images)
@@ -116,6 +125,42 @@ def find_classes_file(*folders: Path) -> Path | None:
     """The first file in these folders that names the masks' ids or colours."""
     files = (path for folder in folders for path in _children(folder))
     return next((path for path in files if normalize_name(path.name) in _CLASSES_FILES), None)
+
+
+def _list_flat(root: Path, classes_file: Path | None) -> Listing | None:
+    """`images/` and `labels/` with no class folders, or None for any other layout."""
+    named = (f for f in _subfolders(root) if _IMAGE_FOLDER.fullmatch(normalize_name(f.name)))
+    images, mask_folders = next(named, None), list(filter(_is_mask_folder, _subfolders(root)))
+    if not (images and mask_folders):
+        return None
+    skipped: list[Path] = []
+    paths = []
+    for path in _walk(images, skipped, frozenset()):
+        if path.parent != images:
+            return None
+        paths.append(path)
+    if not paths:
+        return None
+    if not classes_file:
+        raise InputError(
+            f"{images}: it has no class folders, so its masks need names. Put a classes.csv in "
+            f'{root}, with lines like "1,Wood" or "#ff0000,Wood".'
+        )
+    stems = collections.Counter(_stem(path, images) for path in paths)
+    entries = [
+        SceneEntry(_stem(p, images) if stems[_stem(p, images)] == 1 else p.name, NO_FOLDER, p, None)
+        for p in paths
+    ]
+    entries, notes = _attach_masks(entries, images, mask_folders, [])
+    if not any(entry.mask for entry in entries):
+        raise InputError(f"{mask_folders[0]}: it holds no masks. Save each as <scene>.png there.")
+    for names, what in (
+        ([entry.name for entry in entries if not entry.mask], "scenes with no mask"),
+        ([path.relative_to(root) for path in skipped], "files that are no scenes"),
+    ):
+        if names:
+            notes.append(f"Skipped {what}: {format_list(names)}.")
+    return Listing([entry for entry in entries if entry.mask], classes_file, notes)
 
 
 def _children(folder: Path) -> list[Path]:

@@ -6,27 +6,18 @@ folders can: the commonest class of a scene is its folder's.
 
 import collections
 import dataclasses
-import re
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 
-from fcm_jax.data.folders import SceneEntry
-from fcm_jax.data.tables import read_rows
+from fcm_jax.data.class_table import FOLDER_NAME, IGNORE_NAME, ClassTable
+from fcm_jax.data.folders import NO_FOLDER, SceneEntry
 from fcm_jax.errors import InputError
 from fcm_jax.lightfield.masks import BLACK, WHITE, Colour, Value
-from fcm_jax.lightfield.palette import MATERIALS, colour_of
+from fcm_jax.lightfield.palette import MATERIALS, class_colours, colour_of
 from fcm_jax.lightfield.types import IGNORE, OTHER_NAME
 from fcm_jax.text import format_count, format_list, normalize_name
 
-IGNORE_NAME = "(ignore)"
-FOLDER_NAME = "(folder)"
-
-_RESERVED = {
-    **dict.fromkeys([OTHER_NAME, "background", "_background_"], OTHER_NAME),
-    **dict.fromkeys([IGNORE_NAME, "ignore", "__ignore__", "void"], IGNORE_NAME),
-    FOLDER_NAME: FOLDER_NAME,
-}
 _REMEDY = "Name each id or colour in a classes.csv beside the mask folder, in lines like {}."
+_SCRIBBLES_LEAVE = 0.6  # of a picture unpainted, at the least
 _BLANK = {BLACK: OTHER_NAME, WHITE: IGNORE_NAME}
 
 Masks = Mapping[SceneEntry, Sequence[Value]]
@@ -47,7 +38,7 @@ class Legend:
             name = self.colours[colour]
         if name is None and _is_speck(value):
             return IGNORE_NAME
-        return material if name == FOLDER_NAME else name
+        return (material or None) if name == FOLDER_NAME else name
 
 
 _REGIONS = "regions of the folder's class"
@@ -60,29 +51,66 @@ class Meanings:
     """What was decided."""
 
     names: dict[SceneEntry, list[str]]
-    """For each value of each mask: a class, `OTHER_NAME` or `IGNORE_NAME`."""
-    titles: collections.Counter[str]
-    """How many masks each legend read."""
-    odd: list[SceneEntry]
-    """Scenes whose commonest class is not their folder's."""
+    """For each value of each mask: a class, a set, `OTHER_NAME` or `IGNORE_NAME`."""
+    commonest: dict[SceneEntry, str | None]
+    """The class that covers most of each mask."""
+    notes: list[str]
 
 
-def name_values(masks: Masks, folders: Sequence[str], classes_file: Path | None) -> Meanings:
-    """Names every value of every mask, or refuses with the cause."""
-    if classes_file and masks:
-        legend = _checked(_read_legend(classes_file, folders), masks, stated=True)
+def name_values(
+    masks: Masks, folders: Sequence[str], table: ClassTable, unpainted: str | None
+) -> Meanings:
+    """Names every value of every mask, or refuses with the cause. A table is never doubted."""
+    if table and masks:
+        ids = {key: name for key, name in table.items() if isinstance(key, int)}
+        colours = {key: name for key, name in table.items() if not isinstance(key, int)}
+        # Colours that the table does not name keep their usual meaning.
+        void = {} if WHITE in colours else {IGNORE: IGNORE_NAME}
+        legend = Legend("classes.csv", void | ids, _standard_colours(folders) | colours)
+        if fault := _unknown(legend, masks):
+            raise InputError(fault)
         legends = dict.fromkeys(masks, legend)
     else:
         legends = _choose_legends(masks, folders)
     names = {entry: _names(legends[entry], entry, values) for entry, values in masks.items()}
+    titles = collections.Counter(legend.title for legend in legends.values())
+    notes = [f"{format_count(n, 'mask')} read by {title}." for title, n in titles.items()]
+    notes += _settle_unpainted(masks, names, table, unpainted)
+
     commonest = {e: _commonest(names[e], masks[e]) for e in masks if e.material != OTHER_NAME}
     if commonest and not any(commonest.values()):
         raise InputError(
             f"{next(iter(commonest)).mask}: no mask marks any class; all is other or ignored. "
-            + _REMEDY.format(f'"0,{FOLDER_NAME}"')
+            + _REMEDY.format(f'"0,{FOLDER_NAME}"' if folders else '"1,Wood"')
         )
-    titles = collections.Counter(legend.title for legend in legends.values())
-    return Meanings(names, titles, [e for e, name in commonest.items() if name != e.material])
+    return Meanings(names, commonest, notes)
+
+
+def _settle_unpainted(
+    masks: Masks, names: dict[SceneEntry, list[str]], table: ClassTable, unpainted: str | None
+) -> list[str]:
+    """Black that the table does not name has been read as "other". Makes it unknown if it is."""
+    blank = [
+        (entry, place, value.share)
+        for entry, values in masks.items()
+        for place, value in enumerate(values)
+        if names[entry][place] == OTHER_NAME
+        and (value.id == 0 or value.closest([BLACK]))
+        and not (value.id in table or BLACK in table)
+    ]
+    if not blank:
+        return []
+    share, notes = sum(share for *_, share in blank) / len(masks), []
+    if unpainted is None and all(entry.material == NO_FOLDER for entry in masks):
+        unpainted = "unknown" if share > _SCRIBBLES_LEAVE else OTHER_NAME
+        notes.append(
+            f"{share:.0%} of the masks is unpainted, and is read as {unpainted}; "
+            "--unpainted changes that."
+        )
+    if unpainted == "unknown":
+        for entry, place, _ in blank:
+            names[entry][place] = IGNORE_NAME
+    return notes
 
 
 def _choose_legends(masks: Masks, folders: Sequence[str]) -> dict[SceneEntry, Legend]:
@@ -104,7 +132,8 @@ def _choose_legends(masks: Masks, folders: Sequence[str]) -> dict[SceneEntry, Le
 
 def _standard_colours(folders: Sequence[str]) -> dict[Colour, str]:
     names = (*_spelt(MATERIALS, folders), *folders, OTHER_NAME)
-    return {colour_of(name): name for name in names} | {WHITE: IGNORE_NAME}
+    drawn = {colour: name for name, colour in class_colours(folders).items()}
+    return drawn | {colour_of(name): name for name in names} | {WHITE: IGNORE_NAME}
 
 
 def _choose_for_colours(masks: Masks, folders: Sequence[str]) -> Legend:
@@ -227,8 +256,8 @@ def _unknown(legend: Legend, masks: Masks) -> str | None:
     return None
 
 
-def _contradiction(legend: Legend, masks: Masks, stated: bool) -> str | None:
-    """A few odd masks are no fault. A user's own legend is doubted only where a class is absent."""
+def _contradiction(legend: Legend, masks: Masks) -> str | None:
+    """A few odd masks are no fault."""
     names = {e: _names(legend, e, v) for e, v in masks.items() if e.material != OTHER_NAME}
     commonest = {e: name for e in names if (name := _commonest(names[e], masks[e]))}
     groups: dict[str, list[SceneEntry]] = collections.defaultdict(list)
@@ -243,9 +272,8 @@ def _contradiction(legend: Legend, masks: Masks, stated: bool) -> str | None:
 
     checks: list[tuple[list[SceneEntry], Callable[[SceneEntry], bool], float]]
     checks = [(group, is_absent, 0.5) for group in groups.values()]
-    if not stated:
-        checks += [(group, is_outweighed, 0.8) for group in groups.values() if len(group) >= 3]
-        checks.append((list(commonest), is_outweighed, 0.5))
+    checks += [(group, is_outweighed, 0.8) for group in groups.values() if len(group) >= 3]
+    checks.append((list(commonest), is_outweighed, 0.5))
     for group, is_wrong, most in checks:
         wrong = [entry for entry in group if is_wrong(entry)]
         if len(wrong) > most * len(group):
@@ -261,47 +289,11 @@ def _contradiction(legend: Legend, masks: Masks, stated: bool) -> str | None:
     return None
 
 
-def _fault(legend: Legend, masks: Masks, stated: bool = False) -> str | None:
-    return _unknown(legend, masks) or _contradiction(legend, masks, stated)
+def _fault(legend: Legend, masks: Masks) -> str | None:
+    return _unknown(legend, masks) or _contradiction(legend, masks)
 
 
-def _checked(legend: Legend, masks: Masks, stated: bool = False) -> Legend:
-    if fault := _fault(legend, masks, stated):
+def _checked(legend: Legend, masks: Masks) -> Legend:
+    if fault := _fault(legend, masks):
         raise InputError(fault)
     return legend
-
-
-def _read_legend(path: Path, folders: Sequence[str]) -> Legend:
-    """A user's table of `value,class`. Colours that it does not name keep their usual meaning."""
-    spelling = _RESERVED | {normalize_name(folder): folder for folder in folders}
-    given: dict[int | Colour, str] = {}
-    for index, (line, row) in enumerate(read_rows(path, ("value", "class"))):
-        text, name = row["value"], row["class"]
-        if _parse_value(text) is None:
-            text, name = name, text
-        key = _parse_value(text)
-        if key is None and index == 0:  # A header in other words.
-            continue
-        if key is None:
-            raise InputError(
-                f"{path}, line {line}: {row['value']!r} is no id or colour. "
-                'A line reads like "3,Wood" or "#b15928,Wood".'
-            )
-        name = spelling.setdefault(normalize_name(name), name)
-        if given.setdefault(key, name) != name:
-            raise InputError(f"{path}, line {line}: {text} already stands for {given[key]}.")
-    ids = {key: name for key, name in given.items() if isinstance(key, int)}
-    colours = {key: name for key, name in given.items() if not isinstance(key, int)}
-    return Legend(path.name, ids, _standard_colours(folders) | colours)
-
-
-def _parse_value(text: str) -> int | Colour | None:
-    if re.fullmatch(r"#[0-9a-fA-F]{6}", text):
-        red, green, blue = bytes.fromhex(text[1:])
-        return red, green, blue
-    if match := re.fullmatch(r"\(?(\d{1,3})[ ,]+(\d{1,3})[ ,]+(\d{1,3})\)?", text):
-        red, green, blue = map(int, match.groups())
-        return red, green, blue
-    if match := re.fullmatch(r"(\d+)([.,]0+)?", text):
-        return int(match[1])
-    return None

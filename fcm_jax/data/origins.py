@@ -57,7 +57,7 @@ def _origin(entry: SceneEntry, options: ReadOptions, usual: ReadOptions | None) 
         files = reading.scene_files(entry.path)
         # A view's name gives its place in the grid, and a suffix chooses the decoder.
         names = [file.suffix.lower() if file == entry.path else file.name for file in files]
-        settings = [dataclasses.astuple(given) for given in (options, usual) if given]
+        settings = [(o.layout, o.grid, o.view_axes) for o in (options, usual) if o]
         return cache.digest(reading.READER_VERSION, settings, names, cache.digest_files(files))
 
     def read() -> reading.Reading:

@@ -5,9 +5,11 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
+from jaxtyping import Bool
 
 from fcm_jax import cache
-from fcm_jax.lightfield.types import OTHER, OTHER_NAME, LabelMap, Views
+from fcm_jax.data.class_table import SET_MARK
+from fcm_jax.lightfield.types import IGNORE, OTHER, OTHER_NAME, LabelMap, Views
 
 
 @dataclasses.dataclass(frozen=True)
@@ -15,9 +17,9 @@ class Scene:
     """What is known of a scene without reading its pixels."""
 
     name: str
-    """`Class/stem`, unique in its set."""
+    """`Class/stem`, or the stem alone where there are no class folders. Unique in its set."""
     material: str
-    """The class of its folder, which may be "other"."""
+    """The class of its folder, which may be "other". With none, the rarest class in its mask."""
     digest: str
     """Of the central view's pixels: equal for copies, however they are named or stored."""
     size: tuple[int, int]
@@ -29,21 +31,27 @@ class Scene:
     """Lowest and highest, in pixels per view. None where it cannot be measured."""
     perceptual_hash: str | None = None
     """Of the central view: close for copies that were resized or compressed again."""
+    dataset: int = 0
+    """Which of the mixed sources it comes from."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Source:
     """Where scenes came from, as a run records it."""
 
-    kind: Literal["lf_material", "synthetic", "folder"]
-    location: str
-    """What `open_scenes` takes to open them again: a name or an absolute path."""
+    kind: Literal["lf_material", "synthetic", "folder", "mix"]
+    locations: tuple[str, ...]
+    """What `open_scenes` takes to open them again: names or absolute paths."""
     description: str
     fingerprint: str
     """Of the scenes' content, names and labels. Paths, dates and the views read play no part."""
     is_paper_dataset: bool
     seed: int | None = None
     """Of synthetic scenes, whose names mean other scenes under another seed."""
+
+    @property
+    def location(self) -> str:
+        return " + ".join(self.locations)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,6 +66,15 @@ class SceneSet:
     whole_grid: bool
     view_files: tuple[Path, ...] = dataclasses.field(repr=False)
     label_files: tuple[Path | None, ...] = dataclasses.field(repr=False)
+    sets: tuple[str, ...] = ()
+    """Labels such as "Fabric|Leather". Their ids follow those of the classes."""
+
+    @property
+    def members(self) -> Bool[np.ndarray, "labels classes+1"]:
+        """For each label id, whether it allows "other" and each class."""
+        names = (OTHER_NAME, *self.classes)
+        in_sets = [[name in label.split(SET_MARK) for name in names] for label in self.sets]
+        return np.vstack([np.eye(len(names), dtype=bool), *in_sets])
 
     def views(self, index: int) -> Views:
         """A read-only memory map of a scene's views, in the order of `view_positions`."""
@@ -65,6 +82,13 @@ class SceneSet:
         return pixels.reshape(-1, *self.scenes[index].size, 3)
 
     def labels(self, index: int) -> LabelMap:
+        """A scene's label map, in which a pixel that has a set of classes is ignored."""
+        labels = self.labels_with_sets(index)
+        return (
+            np.where(labels > len(self.classes), np.uint8(IGNORE), labels) if self.sets else labels
+        )
+
+    def labels_with_sets(self, index: int) -> LabelMap:
         """A scene's read-only label map. With no mask, every pixel has its folder's class."""
         scene, file = self.scenes[index], self.label_files[index]
         if file is not None:

@@ -12,6 +12,7 @@ from fcm_jax.data.decoding import Origin, SceneInfo, views_entry
 from fcm_jax.data.duplicates import list_copies
 from fcm_jax.data.folders import SceneEntry, list_folder
 from fcm_jax.data.labelling import labels_entry
+from fcm_jax.data.mixing import mix
 from fcm_jax.data.origins import folder_origins
 from fcm_jax.data.scenes import Scene, SceneSet, Source
 from fcm_jax.errors import InputError
@@ -29,7 +30,7 @@ def default_source() -> str:
 
 
 def open_scenes(
-    data: str | Path | None,
+    data: str | Path | Sequence[str | Path] | None,
     *,
     views: int | None = None,
     whole_grid: bool = False,
@@ -40,7 +41,7 @@ def open_scenes(
 
     Args:
         data: "lf_material", "synthetic", a scene folder, the folder of a built dataset, or None
-            for `default_source()`.
+            for `default_source()`. Several of these are mixed, with classes matched by name.
         views: Views per side. None is 7, or the most that every scene has.
         whole_grid: Whether to keep all views, or only those of the four slices.
         read: How files are read.
@@ -48,6 +49,22 @@ def open_scenes(
     """
     if views is not None and (views < 1 or views % 2 == 0):
         raise InputError(f"--views {views} has no central view. Use 1, 3, 5, 7 or 9.")
+    if data is not None and not isinstance(data, str | Path):
+        sources = data
+
+        def open_each(views: int | None) -> list[SceneSet]:
+            return [
+                open_scenes(one, views=views, whole_grid=whole_grid, read=read, synthesis=synthesis)
+                for one in sources
+            ]
+
+        parts = open_each(views)
+        if len(sides := {part.views_per_side for part in parts}) > 1:
+            log.info(
+                f"Reading {min(sides)}x{min(sides)} views of every source, as one has no more."
+            )
+            parts = open_each(min(sides))
+        return mix(parts)
     data = default_source() if data is None else data
     if data == synthetic.NAME:
         if Path(synthetic.NAME).is_dir():
@@ -75,14 +92,15 @@ def open_pictures(entries: Sequence[SceneEntry], read: ReadOptions) -> SceneSet:
 
 def _open_folder(folder: Path, views: int | None, whole_grid: bool, read: ReadOptions) -> SceneSet:
     store, listing = cache.Cache(), list_folder(folder)
-    plan = labelling.plan_labels(listing, store)
+    plan = labelling.plan_labels(listing, store, getattr(read, "unpainted", None))
 
     def labels(index: int, info: SceneInfo) -> str | None:
         recipe = plan.recipes.get(listing.entries[index])
         return labelling.cache_labels(recipe, info, store) if recipe else None
 
-    origins = folder_origins(listing.entries, read, store)
-    scenes = _decode(folder, plan.classes, origins, labels, views, whole_grid, read)
+    entries = [dataclasses.replace(e, material=plan.materials[e]) for e in listing.entries]
+    origins = folder_origins(entries, read, store)
+    scenes = _decode(folder, plan.classes, origins, labels, views, whole_grid, read, plan.sets)
     return _with_notes(scenes, *listing.notes, *plan.notes)
 
 
@@ -103,6 +121,7 @@ def _decode(
     views: int | None,
     whole_grid: bool,
     read: ReadOptions,
+    sets: tuple[str, ...] = (),
 ) -> SceneSet:
     """`cache_labels` stores a scene's label map and gives its digest, or None if it has no mask."""
     store = cache.Cache()
@@ -114,14 +133,14 @@ def _decode(
     )
     rows = list(zip(origins, infos, masks, strict=True))
     listed = [built.list_scene(o.name, o.material, info, mask) for o, info, mask in rows]
-    fingerprint = built.fingerprint(classes, listed)
+    fingerprint = built.fingerprint(classes + sets, listed)
     noun = "photograph" if all(info.grid == (1, 1) for info in infos) else "scene"
     description = (
         f"folder {folder}: {format_count(len(infos), noun)}, "
         f"{format_count(len(classes), 'class')}, fingerprint {fingerprint[:8]}"
     )
     return SceneSet(
-        source=Source("folder", str(folder), description, fingerprint, built.is_whole(listed)),
+        source=Source("folder", (str(folder),), description, fingerprint, built.is_whole(listed)),
         classes=classes,
         scenes=tuple(
             Scene(
@@ -140,6 +159,7 @@ def _decode(
         whole_grid=whole_grid,
         view_files=tuple(store.folder / views_entry(i.content, views, whole_grid) for i in infos),
         label_files=tuple(store.folder / labels_entry(mask) if mask else None for mask in masks),
+        sets=sets,
     )
 
 

@@ -37,11 +37,11 @@ class Split:
     test: tuple[str, ...]
 
 
-def make_split(scenes: Sequence[Scene], seed: int) -> Split:
+def make_split(scenes: Sequence[Scene], seed: int, test_share: float = TEST_SHARE) -> Split:
     """A split by scene, class by class. It depends on the seed and the content, not on order."""
-    sides = _assign(scenes, seed, TEST_SHARE)
+    sides = _assign(scenes, seed, test_share)
     tested = {scene.material for scene in scenes if sides[scene.name] == "test"}
-    if untested := sorted({scene.material for scene in scenes} - tested):
+    if test_share and (untested := sorted({scene.material for scene in scenes} - tested)):
         log.info(f"Too few scenes to split, so all go to training: {format_list(untested, 12)}.")
     return _as_split(sides)
 
@@ -98,12 +98,12 @@ def _assign(scenes: Sequence[Scene], seed: int, test_share: float) -> dict[str, 
     groups = {s.name: scenes[i].digest for s, i in zip(scenes, group_copies(scenes), strict=True)}
     by_class = collections.defaultdict(set)
     for scene in scenes:
-        by_class[scene.material].add(groups[scene.name])
+        by_class[scene.material, scene.dataset].add(groups[scene.name])
     sides: dict[str, str] = {}
     for _, digests in sorted(
-        by_class.items(), key=lambda item: (len(item[1]), normalize_name(item[0]))
+        by_class.items(), key=lambda item: (len(item[1]), normalize_name(item[0][0]))
     ):
-        test = int(test_share * len(digests) + 0.5)
+        test = min(int(test_share * len(digests) + 0.5), len(digests) - 1)
         rest = len(digests) - test
         validation = max(int(VALIDATION_SHARE * rest + 0.5), int(rest >= 3))
         wanted = collections.Counter(train=rest - validation, test=test, validation=validation)

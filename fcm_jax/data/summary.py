@@ -10,23 +10,23 @@ from fcm_jax import cache
 from fcm_jax.data import decoding, labelling
 from fcm_jax.data.decoding import SceneInfo
 from fcm_jax.data.duplicates import list_copies
-from fcm_jax.data.folders import Listing, SceneEntry, list_folder
+from fcm_jax.data.folders import NO_FOLDER, Listing, SceneEntry, list_folder
 from fcm_jax.data.origins import folder_origins
 from fcm_jax.errors import InputError
-from fcm_jax.lightfield.types import IGNORE, OTHER_NAME, ReadOptions
+from fcm_jax.lightfield.types import IGNORE, OTHER_NAME, DataOptions, ReadOptions
 from fcm_jax.text import format_count, format_list
 from fcm_jax.workers import in_threads
 
 _PROBLEMS_SHOWN = 20
 
 
-def summarise(folder: str | Path, read: ReadOptions) -> str:
+def summarise(folder: str | Path, read: DataOptions) -> str:
     """Reads every scene and mask. Unlike training, it goes on after a problem and lists them."""
     store = cache.Cache()
     listing = list_folder(Path(folder))
     problems: list[str] = []
     scenes = _read_scenes(listing, read, store, problems)
-    shares, mask_notes = _read_masks(listing, scenes, store, problems)
+    shares, mask_notes = _read_masks(listing, scenes, store, problems, read.unpainted)
     masked = sum(entry.mask is not None for entry in listing.entries)
     if masked < len(listing.entries):
         bare = format_count(len(listing.entries) - masked, "scene")
@@ -57,13 +57,13 @@ def _read_scenes(
 ) -> dict[SceneEntry, SceneInfo]:
     origins = dict(zip(listing.entries, folder_origins(listing.entries, read, store), strict=True))
 
-    def scan_scene(entry: SceneEntry) -> SceneInfo | str:
+    def scan(entry: SceneEntry) -> SceneInfo | str:
         try:
             return decoding.scan_scene(origins[entry], store)
         except (InputError, OSError) as error:
             return str(error)
 
-    results = list(in_threads(scan_scene, listing.entries, "Reading scenes"))
+    results = list(in_threads(scan, listing.entries, "Reading scenes"))
     problems += [result for result in results if isinstance(result, str)]
     scenes = {
         e: r for e, r in zip(listing.entries, results, strict=True) if isinstance(r, SceneInfo)
@@ -80,15 +80,19 @@ def _read_scenes(
 
 
 def _read_masks(
-    listing: Listing, scenes: dict[SceneEntry, SceneInfo], store: cache.Cache, problems: list[str]
+    listing: Listing,
+    scenes: dict[SceneEntry, SceneInfo],
+    store: cache.Cache,
+    problems: list[str],
+    unpainted: str | None,
 ) -> tuple[dict[str, float], list[str]]:
     """Each class's share of the pixels, and notes on how the masks were read."""
     try:
-        plan = labelling.plan_labels(listing, store)
+        plan = labelling.plan_labels(listing, store, unpainted)
     except InputError as error:
         problems.append(str(error))
         return {}, []
-    names = dict(enumerate([OTHER_NAME, *plan.classes])) | {IGNORE: "(ignored)"}
+    names = dict(enumerate([OTHER_NAME, *plan.classes, *plan.sets])) | {IGNORE: "(ignored)"}
     ids = {name: label for label, name in names.items()}
     pixels = np.zeros(256, np.int64)
 
@@ -112,8 +116,10 @@ def _read_masks(
 def _class_table(listing: Listing, shares: dict[str, float]) -> list[str]:
     scenes = collections.Counter(entry.material for entry in listing.entries)
     masks = collections.Counter(entry.material for entry in listing.entries if entry.mask)
-    names = [*scenes, *(name for name in shares if name not in scenes)]
+    names = [*filter(None, scenes), *(name for name in shares if name not in scenes)]
     width = max(len(name) for name in ("class", *names))
+    if NO_FOLDER in scenes:
+        return [f"{'class':{width}}  pixels", *(f"{n:{width}}  {shares[n]:6.1%}" for n in names)]
     lines = [f"{'class':{width}}  scenes   masks  pixels"]
     for name in names:
         share = f"{shares[name]:.1%}" if name in shares else "-"

@@ -55,7 +55,7 @@ def open_synthetic(config: SynthesisConfig, views: int, whole_grid: bool) -> Sce
         f"{format_count(len(classes), 'class')}, seed {config.seed}"
     )
     return SceneSet(
-        source=Source("synthetic", NAME, description, fingerprint, False, config.seed),
+        source=Source("synthetic", (NAME,), description, fingerprint, False, config.seed),
         classes=tuple(classes),
         scenes=tuple(scenes),
         views_per_side=views,

@@ -111,6 +111,11 @@ class LfMaterialBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  #
             listing = dataclasses.replace(listing, classes_file=classes_file)
             store = cache.Cache()
             self._plan = labelling.plan_labels(listing, store)
+            if self._plan.sets or any(e.material != m for e, m in self._plan.materials.items()):
+                raise InputError(
+                    f"{source}: {built.NAME} takes class folders and single labels. "
+                    "Give this folder to --data as it is."
+                )
             origins = folder_origins(listing.entries, ReadOptions(), store)
             self._origins = dict(zip(listing.entries, origins, strict=True))
             for note in (*listing.notes, *self._plan.notes):

@@ -6,9 +6,9 @@ from typing import Literal, TypeAlias
 
 from tyro.conf import OmitArgPrefixes
 
-from fcm_jax.lightfield.types import ReadOptions
+from fcm_jax.lightfield.types import DataOptions
 from fcm_jax.models.config import Task
-from fcm_jax.options import Plugins
+from fcm_jax.options import Data, Plugins
 
 SplitName: TypeAlias = Literal["test", "validation", "train", "all"]
 
@@ -19,8 +19,8 @@ class EvalOptions:
 
     checkpoint: Path
     """A run folder, for its best step; one step's folder; or "shipped"."""
-    data: str | None = None
-    """lf_material, synthetic or a scene folder. Unset: what the run was trained on."""
+    data: Data = ()
+    """lf_material, synthetic or a scene folder; may be repeated. Unset: the run's own data."""
     split: SplitName = "test"
     """Of the run. In other data, test is every scene that the run has never seen."""
     out: Path | None = None
@@ -34,4 +34,4 @@ class EvalOptions:
     refine: bool = True
     """Make the edges of maps follow the central view."""
     plugin: Plugins = ()
-    read: OmitArgPrefixes[ReadOptions] = dataclasses.field(default_factory=ReadOptions)
+    read: OmitArgPrefixes[DataOptions] = dataclasses.field(default_factory=DataOptions)

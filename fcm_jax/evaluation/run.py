@@ -37,7 +37,7 @@ def evaluate(options: EvalOptions) -> Evaluation:
     config, task = stored.config, options.task or stored.config.model.task
     if task == "patch" and config.model.task == "segment":
         raise InputError(f"{options.checkpoint} is a dense model. Leave out --task patch.")
-    if stored.is_shipped and None in (options.data, options.out):
+    if stored.is_shipped and not (options.data and options.out):
         raise InputError("the shipped model has no data or run folder. Give --data and --out.")
     scenes = _open(options, config)
     log.info(f"Data: {scenes.source.description}")
@@ -90,11 +90,12 @@ def evaluate(options: EvalOptions) -> Evaluation:
 
 
 def _open(options: EvalOptions, config: RunConfig) -> SceneSet:
-    data = config.data.location if options.data is None else options.data
-    if options.data is None and Path(data).is_absolute() and not Path(data).exists():
+    data = options.data or config.data.locations
+    gone = [name for name in data if Path(name).is_absolute() and not Path(name).exists()]
+    if gone and not options.data:
         read = vars(config.data.read).items()
         flags = "".join(f" --{name.replace('_', '-')} {value}" for name, value in read if value)
-        raise InputError(f"the run's data is no longer at {data}. Give --data FOLDER{flags}.")
+        raise InputError(f"the run's data is no longer at {gone[0]}. Give --data FOLDER{flags}.")
     return open_scenes(
         data,
         views=config.model.views,
@@ -108,8 +109,9 @@ def _remarks(
     options: EvalOptions, config: RunConfig, scenes: SceneSet, indices: tuple[int, ...]
 ) -> list[str]:
     remarks = []
-    if scenes.source.kind == "synthetic":
-        remarks.append("These scenes are synthetic. The scores say nothing of real captures.")
+    if scenes.source.seed is not None:
+        which = "These" if scenes.source.kind == "synthetic" else "Some of these"
+        remarks.append(f"{which} scenes are synthetic. The scores say nothing of real captures.")
     if options.center_only:
         remarks.append("Every view was replaced by the central one.")
     if not options.refine:

@@ -62,6 +62,7 @@ def write_outputs(job: Job, prediction: Prediction, *, probabilities: bool, feat
     summary = {
         "input": str(job.source.resolve()),
         "material": prediction.material,
+        "confidence": prediction.confidence,
         "shares": prediction.shares,
         "labels": (OTHER_NAME, *classes),
         "cell_size": prediction.cells.size,
@@ -72,7 +73,10 @@ def write_outputs(job: Job, prediction: Prediction, *, probabilities: bool, feat
     with storage.replacing(job.file(".labels.png")) as scratch:
         label_image(labels, classes).save(scratch)
     with storage.replacing(job.file(".overlay.png")) as scratch:
-        overlay(prediction.view, labels, classes, prediction.shares).save(scratch, compress_level=3)
+        drawn = overlay(
+            prediction.view, labels, prediction.confidence_map, classes, prediction.shares
+        )
+        drawn.save(scratch, compress_level=3)
     for name, wanted in (("probabilities", probabilities), ("features", features)):
         job.file(f".{name}.npy").unlink(missing_ok=True)
         if wanted and (array := getattr(prediction, name)) is not None:

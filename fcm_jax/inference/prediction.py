@@ -5,10 +5,12 @@ import functools
 from collections.abc import Iterator
 
 import numpy as np
-from jaxtyping import Float32
+from jaxtyping import Float16, Float32
 
-from fcm_jax.inference.refinement import class_planes
+from fcm_jax.inference.refinement import pixel_probabilities
 from fcm_jax.lightfield.types import OTHER_NAME, LabelMap, Picture
+
+_MIN_MATERIAL_SHARE = 0.05
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,23 +35,27 @@ class Prediction:
     notes: tuple[str, ...] = ()
     """What a user should know before trusting this map."""
 
-    @functools.cached_property
+    @property
     def labels(self) -> LabelMap:
-        labels = np.zeros(self.view.shape[:2], np.uint8)
-        highest = np.zeros(labels.shape, np.float32)
-        for label, plane in self._planes():
-            labels[plane > highest] = label
-            np.maximum(highest, plane, out=highest)
-        return labels
+        return self._choices[0]
+
+    @property
+    def confidence_map(self) -> Float16[np.ndarray, "H W"]:
+        """The probability of each pixel's label."""
+        return self._choices[1]
+
+    @functools.cached_property
+    def confidence(self) -> float:
+        """The mean probability of the chosen class over the pixels, from 0 to 1."""
+        return float(self.confidence_map.mean(dtype=np.float64))
 
     @functools.cached_property
     def probabilities(self) -> Float32[np.ndarray, "H W classes+1"]:
         """Indexed by label id. "Other" has zero unless the model was trained to segment."""
-        weights = np.zeros((*self.view.shape[:2], len(self.classes) + 1), np.float32)
-        for label, plane in self._planes():
-            weights[..., label] = plane
-        weights /= weights.sum(-1, keepdims=True)
-        return weights
+        found = np.zeros((*self.view.shape[:2], len(self.classes) + 1), np.float32)
+        for rows, strip in self._strips():
+            found[rows, :, -len(strip) :] = np.moveaxis(strip, 0, -1)
+        return found
 
     @property
     def features(self) -> Float32[np.ndarray, "h w 256"] | None:
@@ -60,17 +66,25 @@ class Prediction:
     def shares(self) -> dict[str, float]:
         """The fraction of the picture that each class covers, the largest first."""
         names = (OTHER_NAME, *self.classes)
-        counts = np.bincount(self.labels.ravel(), minlength=len(names))
+        counts = np.sum([np.bincount(row, minlength=len(names)) for row in self.labels], 0)
         order = np.argsort(-counts, kind="stable")
         return {names[label]: float(counts[label] / self.labels.size) for label in order}
 
     @property
     def material(self) -> str:
-        """The class that covers most pixels."""
-        return next(iter(self.shares))
+        """The material that covers most pixels, or "other" if none covers a twentieth of them."""
+        large = (name for name, share in self.shares.items() if share >= _MIN_MATERIAL_SHARE)
+        return next((name for name in large if name != OTHER_NAME), next(iter(self.shares)))
 
-    def _planes(self) -> Iterator[tuple[int, Float32[np.ndarray, "H W"]]]:
-        """Each label id that the model has an output for, and its weight at every pixel."""
-        probabilities, size = self.cells.probabilities, self.cells.size
-        first = len(self.classes) + 1 - probabilities.shape[-1]
-        return enumerate(class_planes(probabilities, size, self.view, self.refine), first)
+    @functools.cached_property
+    def _choices(self) -> tuple[LabelMap, Float16[np.ndarray, "H W"]]:
+        labels, highest = (np.empty(self.view.shape[:2], kind) for kind in (np.uint8, np.float16))
+        for rows, strip in self._strips():
+            labels[rows] = strip.argmax(0) + len(self.classes) + 1 - len(strip)
+            highest[rows] = strip.max(0)
+        return labels, highest
+
+    def _strips(self) -> Iterator[tuple[slice, Float32[np.ndarray, "outputs rows W"]]]:
+        return pixel_probabilities(
+            self.cells.probabilities, self.cells.size, self.view, self.refine
+        )

@@ -2,6 +2,7 @@
 
 This is the fast guided filter (He and Sun, 2015): in each window a class's probability is fitted
 as a linear function of colour, on a small copy of the picture, and then applied to the full one.
+The fit is made twice, the second time to the first one's result.
 """
 
 from collections.abc import Iterator
@@ -11,38 +12,50 @@ import numpy as np
 from jaxtyping import Float32
 
 from fcm_jax.lightfield.types import Picture
+from fcm_jax.lightfield.windows import shrink
 
 _SAMPLES = 4  # along a cell's side, where the fit is made
 _RADIUS = 6  # of a window, in samples
 _SMOOTHNESS = 1e-4  # the colour variance below which a window counts as flat
-_PASSES = 2
+_STRIP_VALUES = 1 << 22
 
 Plane = Float32[np.ndarray, "H W"]
 
 
-def class_planes(
+def pixel_probabilities(
     cells: Float32[np.ndarray, "h w K"],
     size: tuple[float, float],
     view: Picture,
     refine: bool = True,
-) -> Iterator[Plane]:
-    """Each class's weight at every pixel, one class at a time so that memory stays low.
+) -> Iterator[tuple[slice, Float32[np.ndarray, "K rows W"]]]:
+    """Each class's probability at every pixel, in strips of rows so that memory stays low."""
+    (height, width), planes = view.shape[:2], np.moveaxis(cells, -1, 0).astype(np.float32)
+    if refine:
+        planes = _fit_to_colours(planes, size, view)
+        size = height / planes.shape[1], width / planes.shape[2]
+    down, across = map(_blending, view.shape[:2], planes.shape[1:3], size)
+    step = max(1, _STRIP_VALUES // (width * len(planes)))
+    for top in range(0, height, step):
+        rows = slice(top, top + step)
+        near = down[rows].any(0)
+        if refine:
+            colours, blend = view[rows].astype(np.float32) / 255, down[rows, near]
+            wide = (cv2.resize(plane[near], (width, near.sum())) for plane in planes)
+            weights = np.stack([_apply(np.tensordot(blend, line, 1), colours) for line in wide])
+        else:
+            weights = down[rows, near] @ planes[:, near] @ across.T
+        yield rows, weights / np.maximum(weights.sum(0), 1e-9)
 
-    Weights are at least zero, and their sum over the classes is near one.
-    """
+
+def _fit_to_colours(
+    planes: Float32[np.ndarray, "K h w"], size: tuple[float, float], view: Picture
+) -> Float32[np.ndarray, "K y x 4"]:
+    """Each class's slopes along red, green and blue, and its offset."""
     shape = view.shape[:2]
-    if not refine:
-        for plane in np.moveaxis(cells, -1, 0):
-            yield _enlarge(plane, size, shape)
-        return
-
     small = tuple(min(n, max(1, round(_SAMPLES * n / c))) for n, c in zip(shape, size, strict=True))
     step = shape[0] / small[0], shape[1] / small[1]
-    colours = view.astype(np.float32) / 255
-    guide = cv2.resize(colours, small[::-1], interpolation=cv2.INTER_AREA)
-    cell = size[0] / step[0], size[1] / step[1]
-    planes = [_enlarge(plane, cell, small) for plane in np.moveaxis(cells, -1, 0)]
-
+    guide = shrink(view, *small) / 255
+    down, across = map(_blending, small, planes.shape[1:], np.divide(size, step))
     mean = _window_mean(guide)
     products = _window_mean((guide[..., None] * guide[..., None, :]).reshape(*small, 9))
     covariance = products.reshape(*small, 3, 3) - mean[..., None] * mean[..., None, :]
@@ -54,10 +67,7 @@ def class_planes(
         slope = np.einsum("...ij,...j->...i", inverse, cross)
         return _window_mean(np.dstack([slope, level - (slope * mean).sum(-1, keepdims=True)]))
 
-    for plane in planes:
-        for _ in range(_PASSES - 1):
-            plane = _apply(fit(plane), guide)
-        yield _apply(cv2.resize(fit(plane), shape[::-1]), colours)
+    return np.stack([fit(_apply(fit(plane), guide)) for plane in down @ planes @ across.T])
 
 
 def _apply(line: Float32[np.ndarray, "H W 4"], colours: Float32[np.ndarray, "H W 3"]) -> Plane:
@@ -68,12 +78,7 @@ def _window_mean(image: np.ndarray) -> np.ndarray:
     return cv2.blur(image, (2 * _RADIUS + 1,) * 2, borderType=cv2.BORDER_REFLECT)
 
 
-def _enlarge(plane: Plane, cell: tuple[float, float], shape: tuple[int, ...]) -> Plane:
-    """Linear blending between cell centres, which lie at (index + 0.5) * cell."""
-
-    def weights(pixels: int, cells: int, size: float) -> np.ndarray:
-        places = np.clip((np.arange(pixels) + 0.5) / size - 0.5, 0, cells - 1)
-        return np.maximum(1 - np.abs(places[:, None] - np.arange(cells)), 0).astype(np.float32)
-
-    rows, columns = map(weights, shape, plane.shape, cell)
-    return rows @ plane.astype(np.float32) @ columns.T
+def _blending(pixels: int, cells: int, size: float) -> Float32[np.ndarray, "pixels cells"]:
+    """Linear blending between cell centres, which lie at (index + 0.5) * size."""
+    places = np.clip((np.arange(pixels) + 0.5) / size - 0.5, 0, cells - 1)
+    return np.maximum(1 - np.abs(places[:, None] - np.arange(cells)), 0).astype(np.float32)

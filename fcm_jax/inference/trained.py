@@ -88,5 +88,8 @@ class TrainedRun(TrainedModel):
         Saving files again, or rendering on another processor, changes pixels but not the scene.
         """
         data = self.stored.config.data
-        same_place = source.location == data.location and source.seed in (None, data.synthesis.seed)
+        same_place = source.locations == data.locations and source.seed in (
+            None,
+            data.synthesis.seed,
+        )
         return same_place or source.fingerprint == data.fingerprint

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import TypeAlias
 
@@ -88,10 +88,13 @@ class Mask:
         return table[self.areas]
 
 
-def read_mask(path: Path) -> Mask:
-    """Reads grey ids, a palette or colours, whether exact, compressed or smoothed."""
+def read_mask(path: Path, stated: Collection[int | Colour] = ()) -> Mask:
+    """Reads grey ids, a palette or colours, whether exact, compressed or smoothed.
+
+    A mask that holds only `stated` ids or colours is exact, however thin its marks are.
+    """
     pixels, palette, lossy = _load(path)
-    mask = None if lossy else _exact_mask(pixels, palette)
+    mask = None if lossy else _exact_mask(pixels, palette, stated)
     if mask is None:
         mask = _blurred_mask(pixels if palette is None else palette[pixels[..., 0]])
     if sum(value.share for value in mask.values) < 0.5:
@@ -199,7 +202,9 @@ def _to_ids(path: Path, pixels: np.ndarray) -> Pixels:
     return np.where((pixels < 0) | (pixels == 65535), IGNORE, pixels)
 
 
-def _exact_mask(pixels: Pixels, palette: np.ndarray | None) -> Mask | None:
+def _exact_mask(
+    pixels: Pixels, palette: np.ndarray | None, stated: Collection[int | Colour]
+) -> Mask | None:
     """Every distinct value as an area, or None if edges were smoothed."""
     codes = _pack(pixels)
     found = _distinct(codes.ravel())
@@ -214,10 +219,11 @@ def _exact_mask(pixels: Pixels, palette: np.ndarray | None) -> Mask | None:
         smoothed = blends > 0
     else:  # Any id lies between two others, so a few thin ones are no sign.
         smoothed = blends > max(2, solid.sum())
-    if smoothed:
-        return None
     ids = found.tolist() if pixels.shape[-1] == 1 else [None] * len(found)
-    return _as_mask(areas, ids, colours, blurred=False)
+    mask = _as_mask(areas, ids, colours, blurred=False)
+    known = {*stated, BLACK, WHITE}
+    all_stated = stated and all(v.id in known or v.shade in known for v in mask.values)
+    return None if smoothed and not all_stated else mask
 
 
 def _blurred_mask(pixels: Pixels) -> Mask:

@@ -1,11 +1,15 @@
 """The light-field dataset's materials, and a colour for any class name."""
 
 import colorsys
+import itertools
 import zlib
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
-from jaxtyping import UInt8
+from jaxtyping import Float, UInt8
+from numpy.typing import ArrayLike
+from scipy.spatial.distance import cdist
 
 from fcm_jax.lightfield.types import OTHER_NAME
 
@@ -25,6 +29,7 @@ MATERIAL_COLOURS = {
     "Wood": (177, 89, 40),
 }
 MATERIALS = tuple(MATERIAL_COLOURS)
+_MIN_DISTANCE = 35  # in CIELAB
 
 
 def colour_of(name: str) -> tuple[int, int, int]:
@@ -39,8 +44,34 @@ def colour_of(name: str) -> tuple[int, int, int]:
     return round(255 * red), round(255 * green), round(255 * blue)
 
 
+def class_colours(classes: Sequence[str]) -> dict[str, tuple[int, int, int]]:
+    """`colour_of` each class and "other", unless that is close to a colour already taken.
+
+    Such a class gets the colour that is furthest from all of them.
+    """
+    colours = {name: colour_of(name) for name in (OTHER_NAME, *classes)}
+    own = [name for name in classes if name.capitalize() not in MATERIAL_COLOURS]
+    taken = [(255, 255, 255), *(colour for name, colour in colours.items() if name not in own)]
+    spare = np.array(list(itertools.product(range(15, 256, 24), repeat=3)))
+    for name in own:
+        if _distance_to_nearest([colours[name]], taken)[0] < _MIN_DISTANCE:
+            red, green, blue = spare[_distance_to_nearest(spare, taken).argmax()].tolist()
+            colours[name] = red, green, blue
+        taken.append(colours[name])
+    return colours
+
+
 def palette(classes: Sequence[str]) -> UInt8[np.ndarray, "256 3"]:
     """A colour for every label id: black for `OTHER`, white for `IGNORE` and unused ids."""
     colours = np.full((256, 3), 255, np.uint8)
-    colours[: len(classes) + 1] = [colour_of(name) for name in (OTHER_NAME, *classes)]
+    colours[: len(classes) + 1] = list(class_colours(classes).values())
     return colours
+
+
+def _distance_to_nearest(colours: ArrayLike, others: ArrayLike) -> Float[np.ndarray, " colours"]:
+    """In CIELAB, where distances are roughly as the eye sees them."""
+    lab = (
+        cv2.cvtColor(np.array([c], np.float32) / 255, cv2.COLOR_RGB2Lab)[0]
+        for c in (colours, others)
+    )
+    return cdist(*lab).min(1)

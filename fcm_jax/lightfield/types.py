@@ -34,3 +34,12 @@ class ReadOptions:
     """Views as ROWSxCOLUMNS, such as 14x14, or one number for a square grid."""
     view_axes: str | None = None
     """Corrects swapped or flipped view axes; `fcm inspect` prints the value to give."""
+
+
+@dataclasses.dataclass(frozen=True)
+class DataOptions(ReadOptions):
+    """How scenes and their masks are read. All of it is worked out from the files when unset."""
+
+    unpainted: Literal["other", "unknown"] | None = None
+    """What black, 0 or transparent means in a mask, unless classes.csv says. Unset: unknown for
+    scribbles with no class folders, else other."""

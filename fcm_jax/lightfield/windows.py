@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 import cv2
+import numpy as np
+from jaxtyping import Float32
 
 from fcm_jax.lightfield.geometry import view_order
 from fcm_jax.lightfield.types import Picture, Views
@@ -40,6 +42,13 @@ def cut_window(
                 else:
                     target[rows, columns] = block
     return out
+
+
+def shrink(view: Picture, height: int, width: int) -> Float32[np.ndarray, "h w 3"]:
+    """Area means, not rounded. A large photograph is never held whole as floats."""
+    strips = (view[top : top + 256].astype(np.float32) for top in range(0, len(view), 256))
+    narrow = [cv2.resize(s, (width, len(s)), interpolation=cv2.INTER_AREA) for s in strips]
+    return cv2.resize(np.concatenate(narrow), (width, height), interpolation=cv2.INTER_AREA)
 
 
 def _runs(

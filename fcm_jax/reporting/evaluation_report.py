@@ -7,7 +7,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from fcm_jax.lightfield.palette import colour_of
+from fcm_jax.lightfield.palette import class_colours
 from fcm_jax.lightfield.types import Picture
 from fcm_jax.reporting.metrics import RESAMPLES
 from fcm_jax.reporting.page import figure_uri, picture_uri, write_page
@@ -48,7 +48,7 @@ def write_report(
         examples=examples,
         curves=figure_uri(_draw_curves(history, metrics["step"])) if history else None,
         resamples=RESAMPLES,
-        colour_of=colour_of,
+        colours=class_colours(metrics["classes"][dense:]),
         picture_uri=picture_uri,
     )
 

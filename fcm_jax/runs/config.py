@@ -2,7 +2,7 @@
 
 import dataclasses
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Literal, Self, TypeAlias
 
@@ -10,7 +10,7 @@ import cattrs
 from cattrs.errors import ForbiddenExtraKeysError
 
 from fcm_jax.errors import InputError
-from fcm_jax.lightfield.types import ReadOptions
+from fcm_jax.lightfield.types import DataOptions
 from fcm_jax.models.config import ModelConfig, Precision
 from fcm_jax.options import override
 from fcm_jax.synthesis.config import SynthesisConfig
@@ -63,18 +63,21 @@ class StopRule:
 class DataRecord:
     """What was trained on, and how to open it again."""
 
-    location: str
+    locations: tuple[str, ...]
     description: str
     fingerprint: str
     split_digest: str
     disparity: tuple[float, float] | None
     """The range in the training scenes, in pixels per view."""
-    read: ReadOptions
+    read: DataOptions
     synthesis: SynthesisConfig
 
-    def reading(self, data: str, given: ReadOptions) -> ReadOptions:
+    def reading(self, data: Sequence[str], given: DataOptions) -> DataOptions:
         """The recorded options if this is the recorded data, under those that the user gives."""
-        own = self.location in (data, str(Path(data).expanduser().resolve()))
+        own = any(
+            name in self.locations or str(Path(name).expanduser().resolve()) in self.locations
+            for name in data
+        )
         return override(self.read, given) if own else given
 
 
@@ -131,6 +134,7 @@ class RunConfig:
                 f"{FORMAT_VERSION}. Upgrade fcm-jax."
             )
         if version < 3:
+            stored["data"]["locations"] = [stored["data"].pop("location")]
             stored["stop"] = stored.pop("length")
             stored["recipe"]["max_lr_decays"] = stored["recipe"].pop("most_cuts", None)
         return CONVERTER.structure(stored, cls)

@@ -36,7 +36,7 @@ _CHECKPOINT_EVERY = WATCH_STEPS - 100  # so that a run which collapses has one t
 def ablate(options: AblationOptions) -> Path:
     """Trains and scores whatever is not done yet, and returns the report's path."""
     load_plugins(options.plugin)
-    data = default_source() if options.data is None else options.data
+    data = options.data or (default_source(),)
     synthesis = override(SynthesisConfig(), options.synthetic)
     scenes = open_scenes(data, views=1, read=options.read, synthesis=synthesis)
     synthetic = scenes.source.kind == "synthetic"

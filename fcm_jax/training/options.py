@@ -7,9 +7,9 @@ from pathlib import Path
 from tyro.conf import OmitArgPrefixes
 
 from fcm_jax.errors import InputError
-from fcm_jax.lightfield.types import ReadOptions
+from fcm_jax.lightfield.types import DataOptions
 from fcm_jax.models.config import VIEW_COUNTS, Precision, Task
-from fcm_jax.options import Plugins
+from fcm_jax.options import Data, Plugins
 from fcm_jax.runs.config import Preset
 from fcm_jax.synthesis.config import SynthesisOptions
 
@@ -22,10 +22,13 @@ class TrainOptions:
 
     workdir: Path
     """The run's folder."""
-    data: str | None = None
-    """lf_material, synthetic or a scene folder. Unset: lf_material if built, else synthetic."""
+    data: Data = ()
+    """lf_material, synthetic or a scene folder; repeat it to mix several. Unset: lf_material if
+    built, else synthetic."""
     split: Path | None = None
-    """A CSV file of scene,split, or a run's split.json. Unset: 30% of each class for testing."""
+    """A CSV file of scene,split, or a run's split.json. Unset: drawn by --seed."""
+    test_share: float | None = None
+    """The share of each class's scenes that is kept for testing. Unset: 0.3."""
     model: str | None = None
     """fcm, two-stream, center, angular-filter or a plugin's. Unset: fcm."""
     backbone: str | None = None
@@ -65,7 +68,7 @@ class TrainOptions:
     seed: int | None = None
     """Decides the split, the initial weights and the order of examples. Unset: 0."""
     plugin: Plugins = ()
-    read: OmitArgPrefixes[ReadOptions] = dataclasses.field(default_factory=ReadOptions)
+    read: OmitArgPrefixes[DataOptions] = dataclasses.field(default_factory=DataOptions)
     synthetic: SynthesisOptions = dataclasses.field(default_factory=SynthesisOptions)
 
     def __post_init__(self) -> None:
@@ -74,6 +77,10 @@ class TrainOptions:
         for name in (*_COUNTS, "learning_rate"):
             if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
                 raise InputError(f"--{name.replace('_', '-')} is {value}; it must be above zero.")
+        if self.test_share is not None and (self.split or not 0 <= self.test_share < 1):
+            raise InputError(
+                "--test-share is at least 0 and below 1, and does not go with --split."
+            )
         if not 0 <= (self.seed or 0) < 2**31:
             raise InputError(f"--seed is {self.seed}; it must be from 0 to {2**31 - 1}.")
 
@@ -84,8 +91,9 @@ class AblationOptions:
 
     workdir: Path
     """Holds a run for each variant and seed, and the results."""
-    data: str | None = None
-    """lf_material, synthetic or a scene folder. Unset: lf_material if built, else synthetic."""
+    data: Data = ()
+    """lf_material, synthetic or a scene folder; repeat it to mix several. Unset: lf_material if
+    built, else synthetic."""
     seeds: tuple[int, ...] = (0, 1, 2)
     """Each gives one split, which all variants share."""
     steps: int = 3000
@@ -102,7 +110,7 @@ class AblationOptions:
     only: tuple[str, ...] = ()
     """Run just these variants, such as fcm and two-stream."""
     plugin: Plugins = ()
-    read: OmitArgPrefixes[ReadOptions] = dataclasses.field(default_factory=ReadOptions)
+    read: OmitArgPrefixes[DataOptions] = dataclasses.field(default_factory=DataOptions)
     synthetic: SynthesisOptions = dataclasses.field(default_factory=SynthesisOptions)
 
     def __post_init__(self) -> None:

@@ -59,7 +59,9 @@ def plan_run(options: TrainOptions, stored: StoredRun | None = None) -> Plan:
     model, views = merge_model(options, *earlier)
     build_model(model, 2)  # a backbone that does not fit is refused before any scene is read
     data, read, synthesis = merge_data(options, *earlier)
-    log.info(f"Data: {data}" + (" (the default)" if options.data is None else ""))
+    log.info(
+        f"Data: {', '.join(data)}" + ("" if options.data or any(earlier) else " (the default)")
+    )
     scenes = open_scenes(
         data, views=views, whole_grid=model.whole_grid, read=read, synthesis=synthesis
     )
@@ -85,7 +87,7 @@ def plan_run(options: TrainOptions, stored: StoredRun | None = None) -> Plan:
         model = dataclasses.replace(model, backbone_geometry=backbone.module.geometry)
     sides = [sorted(side) for side in vars(split).values()]
     record = DataRecord(
-        location=scenes.source.location,
+        locations=scenes.source.locations,
         description=scenes.source.description,
         fingerprint=scenes.source.fingerprint,
         split_digest=hashlib.sha256(json.dumps(sides).encode()).hexdigest(),
@@ -108,7 +110,7 @@ def _open_parent(
     if path is None or (recorded and recorded.path == str(path)):
         return None, recorded
     parent = TrainedRun(read_model(path))
-    if parent.stored.is_shipped and (options.data is None or options.task != "segment"):
+    if parent.stored.is_shipped and (not options.data or options.task != "segment"):
         raise InputError("the shipped model makes maps. Give --task segment, and --data.")
     weights = hashlib.sha256(b"".join(leaf.tobytes() for leaf in jax.tree.leaves(parent.params)))
     return parent, Parent(str(path), weights.hexdigest(), tuple(sorted(parent.seen.stored)))

@@ -7,7 +7,7 @@ from typing import Any
 from fcm_jax.data.decoding import DEFAULT_VIEWS
 from fcm_jax.data.sources import default_source
 from fcm_jax.errors import InputError
-from fcm_jax.lightfield.types import ReadOptions
+from fcm_jax.lightfield.types import DataOptions
 from fcm_jax.models.config import ModelConfig
 from fcm_jax.models.spec import find_model
 from fcm_jax.options import given, override
@@ -30,13 +30,13 @@ _RECIPE_FLAGS = (
 
 def merge_data(
     options: TrainOptions, parent: RunConfig | None, stored: RunConfig | None
-) -> tuple[str, ReadOptions, SynthesisConfig]:
+) -> tuple[tuple[str, ...], DataOptions, SynthesisConfig]:
     """Where the scenes are, how their files are read, and what is rendered."""
     if (earlier := stored or parent) is None:
-        data = default_source() if options.data is None else options.data
+        data = options.data or (default_source(),)
         return data, options.read, override(SynthesisConfig(), options.synthetic)
     record = earlier.data
-    data = record.location if options.data is None else options.data
+    data = options.data or record.locations
     # A stored run's data is the same wherever it has moved. A parent's may be other files.
     read = override(record.read, options.read) if stored else record.reading(data, options.read)
     return data, read, override(record.synthesis, options.synthetic)

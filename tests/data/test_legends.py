@@ -146,7 +146,7 @@ def test_a_classes_file_can_invert_regions(tmp_path):
 @pytest.mark.parametrize(
     ("table", "cause"),
     [
-        ("1,Wood\n2,Metal", "contradict"),
+        ("1,Metal|ignore", "line 1: .* is no set"),
         ("1,Metal", "id 2 stands for no known class"),
         ("1,Metal\n1,Wood", "line 2: 1 already stands for Metal"),
         ("1,Metal\nred,Wood", "line 2: 'red' is no id or colour"),

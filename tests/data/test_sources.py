@@ -11,7 +11,7 @@ from fcm_jax.data.sources import default_source, open_scenes
 from fcm_jax.data.summary import summarise
 from fcm_jax.errors import InputError
 from fcm_jax.lightfield.palette import MATERIALS
-from fcm_jax.lightfield.types import ReadOptions
+from fcm_jax.lightfield.types import DataOptions, ReadOptions
 from fcm_jax.synthesis import scenes as renderer
 from fcm_jax.synthesis.config import SynthesisConfig
 from tests.data.samples import bands, light_field, masked_folder, photograph, save
@@ -113,7 +113,7 @@ def test_a_source_is_plain_json_and_opens_again(tmp_path, monkeypatch, caplog):
     source = open_scenes("data").source
     stored = json.loads(json.dumps(dataclasses.asdict(source)))
     monkeypatch.chdir("/")
-    assert open_scenes(stored["location"]).source == source
+    assert open_scenes(stored["locations"]).source == source
     assert "1 photograph" in source.description and not source.is_paper_dataset
     assert "No mask for 1 scene" in caplog.text
 
@@ -160,7 +160,7 @@ def test_a_summary_lists_every_problem(tmp_path):
     masked_folder(tmp_path, masks)
     save(tmp_path / "image/Wood/copy.png", photograph(0))
     save(tmp_path / "image/Wood/broken.png", "no picture")
-    text = summarise(tmp_path, ReadOptions())
+    text = summarise(tmp_path, DataOptions())
     for part in (
         *("5 scenes", "Sky", "56x40 (4)", "the twelve materials from 1", "Metal/a = Wood/copy"),
         *("2 problems", "broken.png", "8x8 pixels"),

@@ -1,5 +1,8 @@
+import cv2
 import numpy as np
+import pytest
 from matplotlib import colormaps
+from scipy.spatial.distance import pdist
 
 from fcm_jax.lightfield.palette import MATERIALS, colour_of, palette
 from fcm_jax.lightfield.types import IGNORE, OTHER
@@ -18,3 +21,11 @@ def test_colours_belong_to_names_whatever_their_case_or_id():
     assert colour_of("WOOD") == colour_of("Wood")
     assert colour_of("Felt") == colour_of("felt") != colour_of("cork")
     assert palette(["felt", "wood"])[1].tolist() == palette(["cork", "felt"])[2].tolist()
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_no_two_of_a_dozen_classes_have_close_colours(seed):
+    classes = ["Foliage", "Wood", *(f"class {seed} {n}" for n in range(10))]
+    colours = palette(classes)[[*range(13), IGNORE]]
+    assert pdist(cv2.cvtColor(colours[None] / np.float32(255), cv2.COLOR_RGB2Lab)[0]).min() > 30
+    assert colours[2].tolist() == list(colour_of("Wood"))

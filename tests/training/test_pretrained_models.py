@@ -58,6 +58,7 @@ def test_a_two_stream_run_of_format_1_goes_on_without_zoom(flat_run, toy_data, t
     run = shutil.copytree(flat_run, tmp_path / "run")
     config = read_json(run / "config.json") | {"format_version": 1}
     del config["model"]["zoom"], config["model"]["emphasis"], config["recipe"]["full_rate_inputs"]
+    [config["data"]["location"]] = config["data"].pop("locations")
     config["length"] = config.pop("stop")
     config["recipe"]["most_cuts"] = config["recipe"].pop("max_lr_decays")
     (run / "config.json").write_text(json.dumps(config))

@@ -39,7 +39,9 @@ def test_tensorboard_reads_the_same_losses(toy_run):
 
 
 def test_an_epoch_holds_every_training_patch_once_and_no_other_scene(toy_data, tmp_path):
-    plan = plan_run(TrainOptions(tmp_path, str(toy_data), preset="paper", views=3, patch_size=16))
+    plan = plan_run(
+        TrainOptions(tmp_path, (str(toy_data),), preset="paper", views=3, patch_size=16)
+    )
     feed, names = make_feeds(plan)[0], [scene.name for scene in plan.scenes.scenes]
     assert {names[i] for i in plan.train.grid[:, 0]} == set(plan.split.train)
     assert {names[i] for i in plan.validation.grid[:, 0]} == set(plan.split.validation)
@@ -157,7 +159,7 @@ def test_fine_tuning_keeps_the_parents_model_and_split_whatever_the_seed(toy_run
 def test_scenes_that_the_parent_saw_are_never_test_scenes(toy_run, toy_data, tmp_path):
     data = shutil.copytree(toy_data, tmp_path / "data")
     np.save(data / "image/Metal/new.npy", toys.plain_scene("Metal", seed=99))
-    plan = plan_run(TrainOptions(tmp_path / "run", str(data), init_from=toy_run, seed=3))
+    plan = plan_run(TrainOptions(tmp_path / "run", (str(data),), init_from=toy_run, seed=3))
     parent = read_json(toy_run / "split.json")
     assert not set(plan.split.test) & {*parent["train"], *parent["validation"]}
     assert sum(map(len, vars(plan.split).values())) == 19

@@ -6,7 +6,7 @@ import shutil
 import pytest
 import tyro
 
-from fcm_jax.lightfield.types import ReadOptions
+from fcm_jax.lightfield.types import DataOptions
 from fcm_jax.runs.config import RunConfig
 from fcm_jax.synthesis.config import SynthesisConfig
 from fcm_jax.training.options import TrainOptions
@@ -21,8 +21,10 @@ def flags(text):
 @pytest.fixture
 def parent(toy_run):
     config = RunConfig.read(toy_run / "config.json")
-    synthesis, read = SynthesisConfig(8, seed=5, twins=True), ReadOptions("lenslet", "7x7")
-    data = dataclasses.replace(config.data, location="synthetic", synthesis=synthesis, read=read)
+    synthesis, read = SynthesisConfig(8, seed=5, twins=True), DataOptions("lenslet", "7x7")
+    data = dataclasses.replace(
+        config.data, locations=("synthetic",), synthesis=synthesis, read=read
+    )
     return dataclasses.replace(config, data=data)
 
 
@@ -41,8 +43,8 @@ def test_a_flag_changes_its_own_setting_even_to_the_default(parent, text, expect
 
 def test_read_options_merge_one_by_one_and_stay_with_their_data(parent):
     swapped = "--view-axes swap"
-    assert merge_data(flags(swapped), parent, None)[1] == ReadOptions("lenslet", "7x7", "swap")
-    assert merge_data(flags(f"{swapped} --data new"), parent, None)[1] == ReadOptions(
+    assert merge_data(flags(swapped), parent, None)[1] == DataOptions("lenslet", "7x7", "swap")
+    assert merge_data(flags(f"{swapped} --data new"), parent, None)[1] == DataOptions(
         view_axes="swap"
     )
 
