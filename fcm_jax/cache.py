@@ -6,14 +6,12 @@ processes that build at once need no lock.
 
 import contextlib
 import ctypes
-import errno
 import functools
 import hashlib
 import io
 import json
 import mmap
 import os
-import time
 import weakref
 import zlib
 from collections.abc import Callable, Iterable
@@ -23,14 +21,12 @@ from typing import Any
 import numpy as np
 from jaxtyping import UInt8
 
-from fcm_jax import storage
-from fcm_jax.errors import InputError
+from fcm_jax import eviction, storage
 
 _FOLDER = "scenes-1"
 _CHECKSUM_BYTES = 4
 _NPY_HEADER_BYTES = 1024  # at most
 _INTACT = 0x2144DF1C  # The CRC-32 of any bytes followed by their own CRC-32.
-_ABANDONED_AFTER_SECONDS = 3600
 _MAPS_KEPT = 16384  # Linux allows a process 65,530.
 
 
@@ -57,13 +53,13 @@ class Cache:
 
     def __init__(self) -> None:
         self.folder = storage.cache_folder(_FOLDER)
-        for scratch in self.folder.glob(".partial-*"):  # What killed processes left.
-            with contextlib.suppress(OSError):
-                if time.time() - scratch.stat().st_mtime > _ABANDONED_AFTER_SECONDS:
-                    scratch.unlink()
+        self._written = 0
+        eviction.evict(self.folder)
 
     def holds(self, name: str) -> bool:
         """Whether an entry is there, whole and undamaged."""
+        with contextlib.suppress(OSError):
+            os.utime(self.folder / name)  # which marks it as in use
         checksum = 0
         with contextlib.suppress(FileNotFoundError), (self.folder / name).open("rb", 0) as file:
             while block := file.read(1 << 20):
@@ -78,13 +74,12 @@ class Cache:
                 file.write(data)
                 file.write(zlib.crc32(data).to_bytes(_CHECKSUM_BYTES, "little"))
         except OSError as error:
-            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-                raise
-            raise InputError(
-                f"{self.folder}: no room for the cache ({error.strerror}). Free some "
-                "space or set FCM_CACHE to a folder on a larger disk; finished scenes are kept."
-            ) from None
+            raise storage.cache_error(self.folder, error) from None
         map_bytes.cache_clear()  # A kept map may be of the damaged file that this replaces.
+        self._written += memoryview(data).nbytes
+        if self._written > eviction.limit() / 20:
+            self._written = 0
+            eviction.evict(self.folder)
 
     def get_json(self, name: str) -> Any:
         """What `put_json` stored, or None if it is missing or damaged."""

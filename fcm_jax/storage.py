@@ -7,26 +7,58 @@ import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
+from fcm_jax.errors import InputError
+
+_unfinished: set[Path] = set()
+
 
 def cache_folder(kind: str) -> Path:
     """The folder for one kind of rebuildable data, under `FCM_CACHE` or `~/.cache/fcm-jax`."""
     default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "fcm-jax"
     folder = Path(os.environ.get("FCM_CACHE") or default).expanduser().absolute() / kind
-    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise cache_error(folder, error) from None
     return folder
+
+
+def cache_error(folder: Path, error: OSError) -> InputError:
+    return InputError(
+        f"{folder}: the cache cannot be written ({error.strerror}). Free some space, or set "
+        "FCM_CACHE to a folder that you can write to; finished scenes are kept."
+    )
 
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a scratch path with the same suffix, which becomes `path` if the block succeeds."""
     scratch = path.with_name(f".partial-{uuid.uuid4().hex[:12]}{path.suffix}")
+    _unfinished.add(scratch)
     try:
         yield scratch
         with scratch.open("rb+") as file:
             os.fsync(file.fileno())
         scratch.replace(path)
+    except OSError as error:  # A failed write names no file, and users do not know the scratch one.
+        error.filename = str(path) if error.filename in (None, str(scratch)) else error.filename
+        raise
     finally:
+        with contextlib.suppress(OSError):
+            scratch.unlink()
+        _unfinished.discard(scratch)
+
+
+def remove_unfinished() -> None:
+    """For a process that is about to exit without leaving its `replacing` blocks."""
+    for scratch in list(_unfinished):
         scratch.unlink(missing_ok=True)
+
+
+def refuse_foreign(path: Path, *marks: str) -> None:
+    """Refuses to replace a file that lacks the text by which a command knows its own."""
+    if path.exists() and not any(mark.encode() in path.read_bytes() for mark in marks):
+        raise InputError(f"{path} was written by something else. Move it, or name another folder.")
 
 
 def write_text(path: Path, text: str) -> None:

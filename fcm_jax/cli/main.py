@@ -1,16 +1,21 @@
 """`fcm COMMAND`: finds the command, and turns what users can mend into a short message."""
 
+import contextlib
 import importlib
 import logging
+import os
+import signal
 import sys
 from collections.abc import Sequence
 
-from fcm_jax.errors import InputError
+from fcm_jax import storage
+from fcm_jax.errors import InputError, describe_error
 
 # Each is a module here with `main(argv) -> int`, imported only when it runs.
 COMMANDS = {
     "predict": "write a material map for light fields or photographs",
     "inspect": "show how a light field or a data folder is read",
+    "views": "write the central views of a data folder, for labelling",
     "train": "train a patch classifier or a dense model",
     "eval": "score a trained model and write a report",
     "probe": "fit linear SVMs on pretrained features",
@@ -29,13 +34,24 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"fcm: there is no command {command!r}.\n\n{_usage()}", file=sys.stderr)
         return 2
     _print_notes()
+    previous = signal.signal(signal.SIGINT, _leave_at_once)
     try:
         return importlib.import_module(f"fcm_jax.cli.{command}").main(rest)
     except (InputError, OSError) as error:
-        print(f"fcm {command}: {error}", file=sys.stderr)
+        print(f"fcm {command}: {describe_error(error)}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130
+    finally:
+        signal.signal(signal.SIGINT, previous)
+
+
+def _leave_at_once(*_: object) -> None:
+    """A KeyboardInterrupt would be swallowed by JAX's imports and by its garbage collection."""
+    storage.remove_unfinished()
+    with contextlib.suppress(RuntimeError, OSError):  # the signal may have cut into a print
+        sys.stdout.flush()
+    os._exit(130)
 
 
 def _usage() -> str:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import tyro
 
 from fcm_jax.cli import process
-from fcm_jax.errors import InputError
+from fcm_jax.errors import InputError, describe_error
 from fcm_jax.lightfield.types import ReadOptions
 from fcm_jax.models.spec import load_plugins
 from fcm_jax.options import Plugins
@@ -51,7 +51,7 @@ def main(argv: list[str]) -> int:
         try:
             sources += files.expand(path, arguments.read)
         except (InputError, OSError) as error:
-            failures += _report(str(error))
+            failures += _report(describe_error(error))
     predictor = Predictor.load(arguments.checkpoint)
     if arguments.features and not predictor.model.has_features:
         raise InputError("a classifier of `fcm probe` has no such features. Leave out --features.")
@@ -71,7 +71,7 @@ def main(argv: list[str]) -> int:
                 job, prediction, probabilities=arguments.probabilities, features=arguments.features
             )
         except (InputError, OSError) as error:
-            failures += _report(str(error))
+            failures += _report(describe_error(error))
             continue
         done += 1
         print(f"{job.stem}: {_describe(prediction)}; {job.file('.overlay.png')}")

@@ -1,35 +1,28 @@
-"""Finds the scenes, classes and masks of a scene folder."""
+"""Finds the scenes, classes and labels of a scene folder."""
 
 import collections
 import dataclasses
 import logging
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
+from fcm_jax.data import roles
+from fcm_jax.data.labels import labelme, matching, voc
+from fcm_jax.data.labels.annotation import Annotation
+from fcm_jax.data.labels.discovery import read_annotations
+from fcm_jax.data.roles import children, is_mask_folder, subfolders
 from fcm_jax.errors import InputError
 from fcm_jax.lightfield import reading
-from fcm_jax.lightfield.masks import MASK_SUFFIXES
 from fcm_jax.lightfield.types import OTHER_NAME, ReadOptions
 from fcm_jax.text import format_count, format_list, normalize_name
 
 log = logging.getLogger(__name__)
 
-_IMAGE_FOLDER = re.compile(r"images?|imgs?")
-_MASK_WORD = r"(label|mask|gt|ground[ _-]?truth|annotation|seg|segmentation)s?([ _-]?maps?)?"
-_MASK_FOLDER = re.compile(_MASK_WORD)
-_KIND_FOLDER = re.compile(f"{_IMAGE_FOLDER.pattern}|{_MASK_WORD}")
-_MASK_ENDING = re.compile(rf"[ _.-]{_MASK_WORD}$")
-_MASK_ANYWHERE = re.compile(r"label|mask|truth|annot|seg|(?<![a-z])gt(?![a-z])")
-_SPLIT_FOLDER = re.compile(r"train(ing)?|val(id|idation)?|test(ing)?")
-_SYSTEM_FILES = {"__macosx", "__pycache__", "@eadir", "lost+found", "thumbs.db", "desktop.ini"}
-_CLASSES_FILES = ("classes.csv", "classes.txt")
-_EXPECTED = (
-    "Scenes go in <Class>/, in image/<Class>/, or in images/ beside labels/ and classes.csv."
-)
-
 NO_FOLDER = ""
 """The material of a scene that lies in no class folder, and has only its mask for labels."""
+
+_CLASSES_FILES = ("classes.csv", "classes.txt", *voc.FILE_NAMES)
+_EXPECTED = "Scenes go in <Class>/, in image/<Class>/, or in images/ beside their labels."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,6 +35,9 @@ class SceneEntry:
     """The class of its folder. Any spelling of "other" becomes `OTHER_NAME`."""
     path: Path
     mask: Path | None
+    """The file that holds its labels."""
+    annotation: Annotation | None = None
+    """Set if that file names its own classes."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,170 +61,158 @@ def find_scenes(folder: str | Path) -> list[SceneEntry]:
 
 
 def list_folder(folder: Path) -> Listing:
-    """A folder's scenes, its classes file, and notes on the rest."""
+    """A folder's scenes with their labels, its classes file, and notes on the rest."""
     folder = folder.expanduser().absolute()
     if not folder.is_dir():
         cause = "this is a file, not a folder" if folder.exists() else "there is no such folder"
         raise InputError(f"{folder}: {cause}. {_EXPECTED}")
     root = _find_root(folder)
-    if listing := _list_flat(root, find_classes_file(root, folder)):
-        return listing
-    images = _image_folder(root)
-    if images:
-        class_folders = _subfolders(images)
-        mask_folders = [
-            f for f in _subfolders(root) if _MASK_ANYWHERE.search(normalize_name(f.name))
-        ]
-    else:
-        mask_folders = [f for f in _subfolders(root) if _is_mask_folder(f)]
-        class_folders = [f for f in _subfolders(root) if f not in mask_folders]
-    _check_class_folders(root, class_folders)
+    images, classes_file = _image_folder(root) or root, find_classes_file(root, folder)
+    holds_masks = is_mask_folder if images == root else roles.may_hold_masks
+    mask_folders = list(filter(holds_masks, subfolders(root)))
+    files = list(roles.files_under(root))
+    annotations = read_annotations(files)
+    named = bool(annotations or classes_file or any(f.name == "label_names.txt" for f in files))
 
-    skipped = [path for path in _children(images or root) if reading.is_scene_file(path)]
-    found = {f: list(_walk(f, skipped, frozenset([root.resolve()]))) for f in class_folders}
-    entries = _name_scenes(found)
+    skipped: list[Path] = []
+    entries = _find_entries(root, images, named, skipped)
     if not entries:
         raise InputError(f"{folder}: it holds no scenes. {_EXPECTED}")
-    inner = [f for parent in class_folders for f in _subfolders(parent) if _is_mask_folder(f)]
-    entries, notes = _attach_masks(entries, images or root, mask_folders, inner)
+    entries, notes = _attach_annotations(entries, images, annotations)
+    entries, mask_notes = _attach_masks(entries, images, mask_folders)
+    has_voc_masks = any(
+        normalize_name(f.name).startswith("segmentationclass") for f in mask_folders
+    )
+    if not named and (has_voc_masks or entries[0].material == NO_FOLDER):
+        cause = "it is a Pascal VOC export" if has_voc_masks else "it has no class folders"
+        raise InputError(
+            f"{root}: {cause}, so its labels need names. Put a classes.csv there, with lines like "
+            '"1,Wood" or "#ff0000,Wood", or the class_names.txt or labelmap.txt of the export.'
+        )
+    bare = [entry for entry in entries if entry.material == NO_FOLDER and not entry.mask]
+    if len(bare) == len(entries):
+        raise InputError(f"{root}: no scene has labels. Save each mask as labels/<scene>.png.")
 
-    unused = [f for f in _subfolders(root) if images and f not in (images, *mask_folders)]
+    used = {classes_file, *(entry.mask for entry in entries)}
+    unused = [f for f in files if f not in used and _may_be_annotations(f)]
+    others = [f for f in subfolders(root) if images != root and f not in (images, *mask_folders)]
+    skipped = sorted(set(skipped) - used - set(unused))
     for paths, what in (
-        (skipped, f"{format_count(len(skipped), 'file')} (not scenes of a class)"),
-        ([f for f, scenes in found.items() if not scenes], "class folders with no scenes"),
-        (unused, "folders that are named like neither image/ nor label/"),
+        ([entry.path for entry in bare], "scenes with no mask"),
+        (unused, "annotation files that label no scene, or are not COCO or LabelMe JSON"),
+        (skipped, "what is no scene of a class"),
+        (others, "folders that hold neither scenes nor class masks"),
     ):
         if paths:
-            notes.append(
-                f"Skipped {what}: {format_list(path.relative_to(root) for path in paths)}."
-            )
-    return Listing(entries, find_classes_file(root, folder), notes)
+            notes.append(f"Skipped {what}: {format_list((p.relative_to(root) for p in paths), 5)}.")
+    return Listing([e for e in entries if e.mask or e.material], classes_file, notes + mask_notes)
 
 
 def find_pictures(folder: Path, options: ReadOptions) -> list[Path]:
     """For commands that need no classes: the folder if it is one scene, else those below it."""
     if reading.is_scene(folder, options):
         return [folder]
-    found = list(_walk(folder, [], frozenset()))
-    stems = {(path.parent, normalize_name(path.stem)) for path in found}
+    skipped: list[Path] = []
+    found = list(_walk(folder, skipped, frozenset()))
+    if unread := [p for p in skipped if not roles.is_derived(p) and p.suffix.lower() != ".json"]:
+        names = format_list((path.relative_to(folder) for path in unread), 10)
+        log.info(f"Skipped {format_count(len(unread), 'file')} of {folder}: {names}.")
+    masks = _masks_beside(found, folder)
+    return [path for path in found if path not in masks]
 
-    def is_mask(path: Path) -> bool:
-        stem = _MASK_ENDING.sub("", normalize_name(path.stem))
-        beside = stem != normalize_name(path.stem) and (path.parent, stem) in stems
-        above = path.relative_to(folder).parts[:-1]
-        return beside or any(_MASK_FOLDER.fullmatch(normalize_name(name)) for name in above)
 
-    return [path for path in found if not is_mask(path)]
+def scene_folder(folder: Path) -> Path:
+    """The folder below which a dataset's scenes are named."""
+    root = _find_root(folder)
+    return _image_folder(root) or root
 
 
 def find_classes_file(*folders: Path) -> Path | None:
     """The first file in these folders that names the masks' ids or colours."""
-    files = (path for folder in folders for path in _children(folder))
-    return next((path for path in files if normalize_name(path.name) in _CLASSES_FILES), None)
-
-
-def _list_flat(root: Path, classes_file: Path | None) -> Listing | None:
-    """`images/` and `labels/` with no class folders, or None for any other layout."""
-    named = (f for f in _subfolders(root) if _IMAGE_FOLDER.fullmatch(normalize_name(f.name)))
-    images, mask_folders = next(named, None), list(filter(_is_mask_folder, _subfolders(root)))
-    if not (images and mask_folders):
-        return None
-    skipped: list[Path] = []
-    paths = []
-    for path in _walk(images, skipped, frozenset()):
-        if path.parent != images:
-            return None
-        paths.append(path)
-    if not paths:
-        return None
-    if not classes_file:
-        raise InputError(
-            f"{images}: it has no class folders, so its masks need names. Put a classes.csv in "
-            f'{root}, with lines like "1,Wood" or "#ff0000,Wood".'
-        )
-    stems = collections.Counter(_stem(path, images) for path in paths)
-    entries = [
-        SceneEntry(_stem(p, images) if stems[_stem(p, images)] == 1 else p.name, NO_FOLDER, p, None)
-        for p in paths
-    ]
-    entries, notes = _attach_masks(entries, images, mask_folders, [])
-    if not any(entry.mask for entry in entries):
-        raise InputError(f"{mask_folders[0]}: it holds no masks. Save each as <scene>.png there.")
-    for names, what in (
-        ([entry.name for entry in entries if not entry.mask], "scenes with no mask"),
-        ([path.relative_to(root) for path in skipped], "files that are no scenes"),
-    ):
-        if names:
-            notes.append(f"Skipped {what}: {format_list(names)}.")
-    return Listing([entry for entry in entries if entry.mask], classes_file, notes)
-
-
-def _children(folder: Path) -> list[Path]:
-    names = sorted(path.name for path in folder.iterdir())
-    return [
-        folder / n
-        for n in names
-        if not n.startswith(".") and normalize_name(n) not in _SYSTEM_FILES
-    ]
-
-
-def _subfolders(folder: Path) -> list[Path]:
-    return [path for path in _children(folder) if path.is_dir()]
+    files = [path for folder in folders for path in children(folder)]
+    return next(
+        (p for name in _CLASSES_FILES for p in files if normalize_name(p.name) == name), None
+    )
 
 
 def _image_folder(root: Path) -> Path | None:
-    named = (f for f in _subfolders(root) if _IMAGE_FOLDER.fullmatch(normalize_name(f.name)))
-    return next((folder for folder in named if _subfolders(folder)), None)
-
-
-def _is_mask_folder(folder: Path) -> bool:
-    return bool(_MASK_FOLDER.fullmatch(normalize_name(folder.name)))
+    """Where the scenes are, unless it is a class that happens to have such a name."""
+    folders = subfolders(root)
+    rest = [f for f in folders if not (roles.is_image_folder(f) or roles.is_derived(f))]
+    beside_labels = not rest or any(map(is_mask_folder, rest)) or any(root.glob("*.json"))
+    return next(
+        (f for f in folders if roles.is_image_folder(f) and (beside_labels or subfolders(f))), None
+    )
 
 
 def _find_root(folder: Path) -> Path:
     """Steps through the top folders that unpacking an archive leaves."""
     if _image_folder(folder):
         return folder
-    inside = [f for f in _subfolders(folder) if not folder.resolve().is_relative_to(f.resolve())]
-    datasets = [f for f in inside if _image_folder(f)]
+    inside = [f for f in subfolders(folder) if not folder.resolve().is_relative_to(f.resolve())]
+    # A class folder may hold its own images/ and masks/, but no class folders or names.
+    datasets = [
+        f
+        for f in inside
+        if (images := _image_folder(f))
+        and (subfolders(images) or find_classes_file(f) or any(f.glob("*.json")))
+    ]
     if len(datasets) > 1:
         names = format_list(f.name for f in datasets)
         raise InputError(f"{folder}: it holds several datasets ({names}). Name one of them.")
     if datasets:
         return datasets[0]
     if len(inside) == 1:
-        below = [f for f in _subfolders(inside[0]) if not _is_mask_folder(f)]
-        if below and not any(reading.is_view_folder(f) for f in below):
+        below = [f for f in subfolders(inside[0]) if not is_mask_folder(f)]
+        if below and not any(_is_one_scene(f) for f in below):
             return _find_root(inside[0])
     return folder
 
 
-def _check_class_folders(root: Path, folders: list[Path]) -> None:
-    if any(_IMAGE_FOLDER.fullmatch(normalize_name(f.name)) for f in folders) and len(folders) == 1:
-        raise InputError(f"{folders[0]}: it has no class folders. {_EXPECTED}")
-    if (
-        sum(bool(_SPLIT_FOLDER.fullmatch(normalize_name(f.name))) for f in folders)
-        > len(folders) / 2
-    ):
+def _find_entries(root: Path, images: Path, named: bool, skipped: list[Path]) -> list[SceneEntry]:
+    """`named` says whether some file names the classes, so that no folder needs to."""
+    folders = [f for f in subfolders(images) if not is_mask_folder(f)]
+    class_folders = [f for f in folders if not roles.is_derived(f)]
+    if all(map(_is_one_scene, class_folders)):
+        if class_folders and not named and images == root:
+            raise InputError(
+                f"{class_folders[0]}: this is one light field, not a class. {_EXPECTED}"
+            )
+        paths = list(_walk(images, skipped, frozenset())) if named or images != root else []
+        stems_of = [roles.scene_stem(path, images) for path in paths]
+        stems = collections.Counter(stems_of)
+        names = [s if stems[s] == 1 else p.name for p, s in zip(paths, stems_of, strict=True)]
+        return [SceneEntry(n, NO_FOLDER, path, None) for n, path in zip(names, paths, strict=True)]
+    parts = list(filter(roles.is_split_folder, class_folders))
+    if len(parts) > len(class_folders) / 2 and not (named and len(parts) == 1):
         raise InputError(
-            f"{root}: {format_list(f.name for f in folders)} are parts of a split, not classes. "
-            "Name one of them, or merge them and give the split as a file."
+            f"{root}: {format_list(f.name for f in class_folders)} are parts of a split, not "
+            "classes. Name one of them, or merge them and give the split as a file."
         )
-    if folders and all(reading.is_view_folder(f) for f in folders):
-        raise InputError(f"{folders[0]}: this is one light field, not a class. {_EXPECTED}")
+    found = {f: list(_walk(f, skipped, frozenset([root.resolve()]))) for f in class_folders}
+    skipped += [path for path in children(images) if reading.is_scene_file(path)]
+    skipped += [folder for folder in folders if not found.get(folder)]
+    return _name_scenes(found)
+
+
+def _is_one_scene(folder: Path) -> bool:
+    is_export = (folder / "img.png").is_file() and (folder / "label.png").is_file()
+    return is_export or reading.is_view_folder(folder)
 
 
 def _walk(folder: Path, skipped: list[Path], above: frozenset[Path]) -> Iterator[Path]:
-    """The scenes in and below a class folder. Adds other files to `skipped`."""
+    """The scenes in and below a folder. Adds other files to `skipped`."""
     if folder.resolve() in above:  # A link back up the tree.
         return
-    for path in _children(folder):
-        if not path.is_dir():
+    for path in children(folder):
+        if roles.is_derived(path) or roles.is_bare_mask(path):
+            skipped.append(path)
+        elif not path.is_dir():
             if path.is_file() and reading.is_scene_file(path):
                 yield path
             else:
                 skipped.append(path)
-        elif _is_mask_folder(path):
+        elif is_mask_folder(path):
             continue
         elif reading.is_view_folder(path):
             yield path
@@ -243,7 +227,7 @@ def _name_scenes(found: dict[Path, list[Path]]) -> list[SceneEntry]:
         for path in paths:
             material = spelling.setdefault(normalize_name(folder.name), folder.name)
             inside = path.relative_to(folder)
-            names = (f"{material}/{_stem(path, folder)}", f"{material}/{inside}")
+            names = (f"{material}/{roles.scene_stem(path, folder)}", f"{material}/{inside}")
             options.append((names, f"{folder.name}/{inside}", material, path))
     uses = collections.Counter(name for names, *_ in options for name in set(names))
     entries = [
@@ -253,73 +237,64 @@ def _name_scenes(found: dict[Path, list[Path]]) -> list[SceneEntry]:
     return sorted(entries, key=lambda entry: (normalize_name(entry.material), entry.name))
 
 
-def _stem(path: Path, top: Path) -> str:
-    """The path below `top` with no suffix, and with no `images/` or `masks/` on the way."""
-    *folders, name = path.parts[len(top.parts) :]
-    kept = [folder for folder in folders if not _KIND_FOLDER.fullmatch(normalize_name(folder))]
-    return "/".join([*kept, name if path.is_dir() else path.stem])
+def _attach_annotations(
+    entries: list[SceneEntry], images: Path, annotations: list[Annotation]
+) -> tuple[list[SceneEntry], list[str]]:
+    matched = matching.match_annotations([entry.path for entry in entries], images, annotations)
+    if annotations and not matched:
+        raise InputError(
+            f"{annotations[0].file}: it labels {annotations[0].picture}, and no scene is named "
+            f"like that or any other labelled picture. Scenes are named like {entries[0].name}."
+        )
+    notes, used = [], set(matched.values())
+    if lost := [annotation.picture for annotation in annotations if annotation not in used]:
+        notes.append(f"Skipped the labels of pictures that are not here: {format_list(lost)}.")
+    for index, entry in enumerate(entries):
+        own = None if entry.path in matched else matching.own_mask(entry.path)
+        annotation = labelme.read_export(own) if own else matched.get(entry.path)
+        mask = annotation.file if annotation else own
+        entries[index] = dataclasses.replace(entry, mask=mask, annotation=annotation)
+    return entries, notes
 
 
 def _attach_masks(
-    entries: list[SceneEntry], images: Path, mask_folders: list[Path], inner: list[Path]
+    entries: list[SceneEntry], images: Path, mask_folders: list[Path]
 ) -> tuple[list[SceneEntry], list[str]]:
     """Takes masks from the first folder that has some, or else from within the class folders."""
-    stems = {entry.path: normalize_name(_stem(entry.path, images)) for entry in entries}
-    taken = set(stems.values())
-    beside = [
-        path
-        for path, stem in stems.items()
-        if _MASK_ENDING.search(stem) and _MASK_ENDING.sub("", stem) in taken
-    ]
-    for path in beside:
-        del stems[path]
-    beside += [file for folder in inner for file in _mask_files(folder)]
-    plain_first = sorted(mask_folders, key=lambda f: not _is_mask_folder(f))
-    stocked = [(f, files) for f in plain_first if (files := list(_mask_files(f)))]
-    top, files = stocked[0] if stocked else (images, beside)
-    masks = _match_masks(stems, images, files, top)
-    if files and not masks:
+    beside = _masks_beside([entry.path for entry in entries], images)
+    entries = [entry for entry in entries if entry.path not in beside]
+    inner = [f for parent in subfolders(images) for f in subfolders(parent) if is_mask_folder(f)]
+    within = [*sorted(beside), *(file for folder in inner for file in matching.mask_files(folder))]
+    plain_first = sorted(mask_folders, key=lambda f: not is_mask_folder(f))
+    stocked = [(f, files) for f in plain_first if (files := matching.mask_files(f))]
+    top, files = stocked[0] if stocked else (images, within)
+    masks = matching.match_masks([entry.path for entry in entries], images, files, top)
+    if files and not masks and not any(entry.mask for entry in entries):
         raise InputError(
             f"{top}: no mask in it is named like a scene. The mask of "
             f"{entries[0].path.relative_to(images)} is label/{entries[0].name}.png."
         )
     notes = [f"Masks come from {top.name}/, not from {f.name}/." for f, _ in stocked[1:]]
-    if orphans := sorted(set(files) - set(masks.values())):
+    # A mask in its own place comes before a label.png among the views, and an annotation first.
+    entries = [
+        e if e.annotation else dataclasses.replace(e, mask=masks.get(e.path, e.mask))
+        for e in entries
+    ]
+    if orphans := sorted(set(files) - {entry.mask for entry in entries}):
         names = format_list(path.relative_to(top) for path in orphans)
-        notes.append(f"Skipped {format_count(len(orphans), 'mask')} with no scene: {names}.")
-    kept = [dataclasses.replace(e, mask=masks.get(e.path)) for e in entries if e.path in stems]
-    return kept, notes
+        notes.append(
+            f"Skipped {format_count(len(orphans), 'mask')} with no scene to label: {names}."
+        )
+    return entries, notes
 
 
-def _mask_files(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
-    if folder.resolve() not in above:
-        for path in _children(folder):
-            if path.is_dir():
-                yield from _mask_files(path, above | {folder.resolve()})
-            elif path.suffix.lower() in MASK_SUFFIXES:
-                yield path
+def _masks_beside(paths: list[Path], top: Path) -> set[Path]:
+    """Those named like another with an ending, such as `001_mask.png`."""
+    stems = {path: normalize_name(roles.scene_stem(path, top)) for path in paths}
+    taken, ending = set(stems.values()), roles.MASK_ENDING
+    return {p for p, stem in stems.items() if ending.search(stem) and ending.sub("", stem) in taken}
 
 
-def _match_masks(
-    stems: dict[Path, str], images: Path, files: Iterable[Path], top: Path
-) -> dict[Path, Path]:
-    by_stem = collections.defaultdict(list)
-    for file in files:
-        stem = normalize_name(_stem(file, top))
-        by_stem[stem].append(file)
-        if _MASK_ENDING.search(stem):
-            by_stem[_MASK_ENDING.sub("", stem)].append(file)
-    uses = collections.Counter(Path(stem).name for stem in stems.values())
-    masks = {}
-    for path, stem in stems.items():
-        inside, last = path.relative_to(images), Path(stem).name
-        # a.jpg.png before a.png; a folder with no class folders only where names are unique.
-        keys = [normalize_name(str(inside)), stem, *([last] if uses[last] == 1 else [])]
-        matches = next((by_stem[key] for key in keys if key in by_stem), [])
-        if len(matches) > 1:
-            matches = [file for file in matches if file.relative_to(top) == inside] or matches
-        if len(matches) > 1:
-            raise InputError(f"{path}: it has several masks ({format_list(matches)}). Keep one.")
-        if matches:
-            masks[path] = matches[0]
-    return masks
+def _may_be_annotations(path: Path) -> bool:
+    is_output = path.name == "synthetic.json" or path.with_suffix(".overlay.png").exists()
+    return path.suffix.lower() in (".json", ".xml", ".geojson") and not is_output

@@ -1,44 +1,84 @@
-"""Turns a scene folder's masks into label maps over one list of classes."""
+"""Turns a scene folder's masks and annotations into label maps over one list of classes."""
 
 import collections
 import dataclasses
-from pathlib import Path
-from typing import TypeAlias
+import functools
+from collections.abc import Sequence
+
+import numpy as np
 
 from fcm_jax import cache
-from fcm_jax.data.class_table import FOLDER_NAME, IGNORE_NAME, SET_MARK, read_class_table
 from fcm_jax.data.decoding import SceneInfo, check_unchanged
 from fcm_jax.data.folders import NO_FOLDER, Listing, SceneEntry
-from fcm_jax.data.legends import name_values
+from fcm_jax.data.labels.class_table import (
+    FOLDER_NAME,
+    IGNORE_NAME,
+    SET_MARK,
+    ClassTable,
+    Spelling,
+    read_class_table,
+)
+from fcm_jax.data.labels.legends import commonest_class, name_values
 from fcm_jax.errors import InputError
 from fcm_jax.lightfield import masks
-from fcm_jax.lightfield.types import IGNORE, OTHER_NAME, LabelMap
+from fcm_jax.lightfield.types import IGNORE, OTHER_NAME, DataOptions, LabelMap
 from fcm_jax.text import format_count, format_list, normalize_name
 from fcm_jax.workers import in_threads
 
-Stated: TypeAlias = tuple[int | masks.Colour, ...]
-"""The values of classes.csv, in a folder whose masks may be thin scribbles."""
+_SCRIBBLES_LEAVE = 0.8  # of a picture unpainted, at the least
+
+
+@dataclasses.dataclass(frozen=True)
+class LabelSource:
+    """One scene's mask or annotation."""
+
+    entry: SceneEntry
+    stated: tuple[int | masks.Colour, ...]
+    """The values that the user has listed, where masks may be thin scribbles."""
+
+    @functools.cached_property
+    def key(self) -> str:
+        """Of all that the mask depends on."""
+        annotation, files = self.entry.annotation, [self.entry.mask] if self.entry.mask else []
+        if annotation:
+            return cache.digest("annotation", annotation.key, annotation.picture, annotation.names)
+        return cache.digest(
+            "mask", masks.MASK_READER_VERSION, self.stated, cache.digest_files(files)
+        )
+
+    def read(self) -> masks.Mask:
+        assert self.entry.mask
+        if annotation := self.entry.annotation:
+            drawn = annotation.draw(self.entry.path)
+            shares = np.bincount(drawn.ravel(), minlength=len(annotation.names) + 1) / drawn.size
+            values = (masks.Value(k, None, share, False) for k, share in enumerate(shares.tolist()))
+            return masks.Mask(drawn, tuple(values))
+        key, mask = self.key, masks.read_mask(self.entry.mask, self.stated)
+        check_unchanged(self.entry.mask, key, dataclasses.replace(self).key)
+        return mask
+
+    def values(self, store: cache.Cache) -> list[masks.Value]:
+        if (stored := store.get_json(f"{self.key}.json")) is None:
+            stored = [dataclasses.astuple(value) for value in self.read().values]
+            store.put_json(f"{self.key}.json", stored)
+        return [masks.Value(id_, colour and tuple(colour), *rest) for id_, colour, *rest in stored]
 
 
 @dataclasses.dataclass(frozen=True)
 class Recipe:
     """How one mask becomes a label map."""
 
-    path: Path
-    key: str
-    """Of the file's bytes and the reader's version."""
+    source: LabelSource
     ids: tuple[int, ...]
     """The label id of each of the mask's values."""
-    stated: Stated
 
     def labels(self, info: SceneInfo) -> LabelMap:
         """The label map of the central view of the scene that `info` describes."""
-        labels = masks.read_mask(self.path, self.stated).labels(self.ids)
-        check_unchanged(self.path, self.key, _key(self.path, self.stated))
+        labels = self.source.read().labels(self.ids)
         try:
             return masks.fit_to_scene(labels, info.size, info.grid, info.layout == "mosaic")
         except InputError as error:
-            raise InputError(f"{self.path}: {error}") from None
+            raise InputError(f"{self.source.entry.mask}: {error}") from None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,80 +90,118 @@ class Labelling:
     """Such as "Fabric|Leather". Their label ids follow those of the classes."""
     recipes: dict[SceneEntry, Recipe]
     materials: dict[SceneEntry, str]
-    """Each scene's folder class or, if it has none, the rarest class in its mask."""
+    """Each labelled scene's folder class or, if it has none, the rarest class in its mask."""
     notes: list[str]
 
 
-def plan_labels(listing: Listing, store: cache.Cache, unpainted: str | None = None) -> Labelling:
+def plan_labels(
+    listing: Listing,
+    store: cache.Cache,
+    options: DataOptions = DataOptions(),  # noqa: B008
+) -> Labelling:
     """Looks at every mask, and decides what their values mean."""
-    paths = {entry: entry.mask for entry in listing.entries if entry.mask}
-    folders = sorted(
-        {e.material for e in listing.entries} - {OTHER_NAME, NO_FOLDER}, key=normalize_name
-    )
-    table = (
-        read_class_table(listing.classes_file, folders) if listing.classes_file and paths else {}
-    )
-    stated = () if folders else tuple(table)
-    scans = in_threads(
-        lambda path: _scan_mask(path, stated, store), list(paths.values()), "Reading masks"
-    )
-    found = dict(zip(paths, scans, strict=True))
-    values = {entry: values for entry, (_, values) in found.items()}
-    meanings = name_values(values, folders, table, unpainted)
+    entries, masked = listing.entries, [entry for entry in listing.entries if entry.mask]
+    folders = sorted({e.material for e in entries} - {OTHER_NAME, NO_FOLDER}, key=normalize_name)
+    spell = Spelling(folders)
+    table = read_class_table(listing.classes_file, spell) if listing.classes_file and masked else {}
+    by_folder = bool(folders) and not (table and {*folders, FOLDER_NAME}.isdisjoint(table.values()))
+    sources = {entry: LabelSource(entry, () if by_folder else tuple(table)) for entry in masked}
+    scans = in_threads(lambda entry: sources[entry].values(store), masked, "Reading masks")
+    values = dict(zip(masked, scans, strict=True))
 
-    labels = {name for names in meanings.names.values() for name in names}
+    names, notes = name_values({e: values[e] for e in masked if not e.annotation}, folders, table)
+    if annotated := {e: e.annotation for e in masked if e.annotation}:
+        names |= {
+            e: [OTHER_NAME, *(spell(n, a.file) for n in a.names)] for e, a in annotated.items()
+        }
+        notes.append(f"{format_count(len(annotated), 'scene')} labelled by annotations.")
+    default = OTHER_NAME if by_folder and not annotated else None
+    notes += _settle_unpainted(values, names, table, options.unpainted or default)
+    commonest = {
+        e: commonest_class(names[e], values[e]) for e in masked if e.material != OTHER_NAME
+    }
+    if commonest and not any(commonest.values()):
+        example = f"0,{FOLDER_NAME}" if by_folder else "1,Wood"
+        raise InputError(
+            f"{next(iter(commonest)).mask}: no mask marks any class; all is other or ignored. "
+            f'Name each id or colour in a classes.csv, in lines like "{example}".'
+        )
+
+    labels = {name for found in names.values() for name in found}
     sets = sorted(label for label in labels - {*folders} if SET_MARK in label)
-    names = labels.difference(sets).union(*(label.split(SET_MARK) for label in sets))
-    # A folder such as all/, whose masks show only other classes, just holds files.
-    unmarked = {entry.material for entry in listing.entries if not entry.mask}
-    marked = {entry.material for entry, name in meanings.commonest.items() if name}
-    names.update(folder for folder in folders if folder in unmarked or folder not in marked)
-    classes = sorted(names - {OTHER_NAME, IGNORE_NAME}, key=normalize_name)
+    shown = labels.difference(sets).union(*(label.split(SET_MARK) for label in sets))
+    # A folder such as all/ or default/, whose masks show only other classes, just holds files.
+    marked = {entry.material for entry, name in commonest.items() if name}
+    classes = sorted(
+        shown.union({*folders} - marked) - {OTHER_NAME, IGNORE_NAME}, key=normalize_name
+    )
     if not classes or len(classes) + len(sets) >= IGNORE:
         raise InputError(
-            f"{listing.entries[0].path.parents[1]}: it has {len(classes) + len(sets)} classes and "
+            f"{entries[0].path.parents[1]}: it has {len(classes) + len(sets)} classes and "
             f'sets besides "{OTHER_NAME}", and a scene folder needs 1 to {IGNORE - 1}.'
         )
     ids = {name: i for i, name in enumerate([OTHER_NAME, *classes, *sets])} | {IGNORE_NAME: IGNORE}
-    recipes = {
-        entry: Recipe(paths[entry], key, tuple(ids[name] for name in meanings.names[entry]), stated)
-        for entry, (key, _) in found.items()
-    }
+    recipes = {e: Recipe(sources[e], tuple(ids[name] for name in names[e])) for e in masked}
+    materials = _materials(entries, names, classes)
 
-    notes = meanings.notes
-    if odd := [
-        e.name
-        for e, name in meanings.commonest.items()
-        if e.material in classes and name != e.material
-    ]:
-        notes.append(
-            f"In {format_count(len(odd), 'mask')} the commonest class is not the folder's: "
-            f"{format_list(odd)}."
-        )
-    listed = {name for name in table.values() if SET_MARK not in name}
-    if absent := sorted(listed - {*ids, FOLDER_NAME}):
-        notes.append(f"No mask shows these classes of classes.csv: {format_list(absent, 12)}.")
-    materials = _materials(listing.entries, meanings.names, classes)
+    odd = [e.name for e, name in commonest.items() if e.material in classes and name != e.material]
+    absent = sorted({name for name in table.values() if SET_MARK not in name} - {*ids, FOLDER_NAME})
+    for listed, what in (
+        (odd, f"In {format_count(len(odd), 'mask')} the commonest class is not the folder's"),
+        (absent, "No mask shows these of the listed classes"),
+        ([e.name for e in entries if e not in materials], "Skipped scenes with no mask"),
+    ):
+        if listed:
+            notes.append(f"{what}: {format_list(listed, 5)}.")
     return Labelling(tuple(classes), tuple(sets), recipes, materials, notes)
 
 
+def _settle_unpainted(
+    values: dict[SceneEntry, list[masks.Value]],
+    names: dict[SceneEntry, list[str]],
+    table: ClassTable,
+    unpainted: str | None,
+) -> list[str]:
+    """What no one painted or named has been read as "other". Makes it unknown where it is."""
+
+    def is_unpainted(entry: SceneEntry, value: masks.Value) -> bool:
+        is_listed = not entry.annotation and (value.id in table or masks.BLACK in table)
+        return not is_listed and bool(value.id == 0 or value.closest([masks.BLACK]))
+
+    blank = [
+        (entry, place, value.share)
+        for entry in values
+        for place, value in enumerate(values[entry])
+        if names[entry][place] == OTHER_NAME and is_unpainted(entry, value)
+    ]
+    notes = []
+    if blank and unpainted is None:
+        share = sum(share for *_, share in blank) / len(values)
+        unpainted = "unknown" if share > _SCRIBBLES_LEAVE else OTHER_NAME
+        notes.append(f"The {share:.0%} that is unpainted counts as {unpainted}; see --unpainted.")
+    for entry, place, _ in blank if unpainted == "unknown" else ():
+        names[entry][place] = IGNORE_NAME
+    return notes
+
+
 def _materials(
-    entries: list[SceneEntry], names: dict[SceneEntry, list[str]], classes: list[str]
+    entries: Sequence[SceneEntry], names: dict[SceneEntry, list[str]], classes: Sequence[str]
 ) -> dict[SceneEntry, str]:
     """A split is made material by material, so the rarest class gets a share on every side."""
-    shown = {entry: set(names.get(entry, ())).intersection(classes) for entry in entries}
+    shown = {entry: set(found).intersection(classes) for entry, found in names.items()}
     scenes = collections.Counter(name for found in shown.values() for name in found)
-    return {
-        entry: entry.material
-        if entry.material in (*classes, OTHER_NAME)
-        else min(shown[entry], key=lambda name: (scenes[name], name), default=OTHER_NAME)
-        for entry in entries
-    }
+    materials = {}
+    for entry in entries:
+        if entry.material in (*classes, OTHER_NAME):
+            materials[entry] = entry.material
+        elif entry in shown:
+            materials[entry] = min(shown[entry], key=lambda n: (scenes[n], n), default=OTHER_NAME)
+    return materials
 
 
 def cache_labels(recipe: Recipe, info: SceneInfo, store: cache.Cache) -> str:
     """Puts a label map into the cache, and returns its digest."""
-    key = cache.digest(recipe.key, recipe.ids, info.size, info.grid, info.layout) + ".json"
+    key = cache.digest(recipe.source.key, recipe.ids, info.size, info.grid, info.layout) + ".json"
     digest = store.get_json(key)
     if digest is None or not store.holds(labels_entry(digest)):
         labels = recipe.labels(info)
@@ -136,17 +214,3 @@ def cache_labels(recipe: Recipe, info: SceneInfo, store: cache.Cache) -> str:
 def labels_entry(digest: str) -> str:
     """Where a label map lies in the cache."""
     return f"{digest}.labels"
-
-
-def _key(path: Path, stated: Stated) -> str:
-    return cache.digest("mask", masks.MASK_READER_VERSION, stated, cache.digest_files([path]))
-
-
-def _scan_mask(path: Path, stated: Stated, store: cache.Cache) -> tuple[str, list[masks.Value]]:
-    key = _key(path, stated)
-    stored = store.get_json(f"{key}.json")
-    if stored is None:
-        stored = [dataclasses.astuple(value) for value in masks.read_mask(path, stated).values]
-        check_unchanged(path, key, _key(path, stated))
-        store.put_json(f"{key}.json", stored)
-    return key, [masks.Value(id_, colour and tuple(colour), *rest) for id_, colour, *rest in stored]

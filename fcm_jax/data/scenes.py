@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Bool
 
 from fcm_jax import cache
-from fcm_jax.data.class_table import SET_MARK
+from fcm_jax.data.labels.class_table import SET_MARK
 from fcm_jax.lightfield.types import IGNORE, OTHER, OTHER_NAME, LabelMap, Views
 
 
@@ -33,6 +33,8 @@ class Scene:
     """Of the central view: close for copies that were resized or compressed again."""
     dataset: int = 0
     """Which of the mixed sources it comes from."""
+    split_key: str | None = None
+    """What decides its side of a split in place of `digest`, whose pixels may vary by processor."""
 
 
 @dataclasses.dataclass(frozen=True)

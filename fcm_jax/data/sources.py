@@ -16,7 +16,7 @@ from fcm_jax.data.mixing import mix
 from fcm_jax.data.origins import folder_origins
 from fcm_jax.data.scenes import Scene, SceneSet, Source
 from fcm_jax.errors import InputError
-from fcm_jax.lightfield.types import ReadOptions
+from fcm_jax.lightfield.types import DataOptions, ReadOptions
 from fcm_jax.synthesis.config import SynthesisConfig
 from fcm_jax.text import format_count, format_list
 from fcm_jax.workers import in_threads
@@ -92,13 +92,15 @@ def open_pictures(entries: Sequence[SceneEntry], read: ReadOptions) -> SceneSet:
 
 def _open_folder(folder: Path, views: int | None, whole_grid: bool, read: ReadOptions) -> SceneSet:
     store, listing = cache.Cache(), list_folder(folder)
-    plan = labelling.plan_labels(listing, store, getattr(read, "unpainted", None))
+    plan = labelling.plan_labels(listing, store, DataOptions(**vars(read)))
+
+    labelled = list(plan.materials)
 
     def labels(index: int, info: SceneInfo) -> str | None:
-        recipe = plan.recipes.get(listing.entries[index])
+        recipe = plan.recipes.get(labelled[index])
         return labelling.cache_labels(recipe, info, store) if recipe else None
 
-    entries = [dataclasses.replace(e, material=plan.materials[e]) for e in listing.entries]
+    entries = [dataclasses.replace(e, material=plan.materials[e]) for e in labelled]
     origins = folder_origins(entries, read, store)
     scenes = _decode(folder, plan.classes, origins, labels, views, whole_grid, read, plan.sets)
     return _with_notes(scenes, *listing.notes, *plan.notes)

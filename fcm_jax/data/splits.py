@@ -95,7 +95,8 @@ def _as_split(sides: dict[str, str]) -> Split:
 
 def _assign(scenes: Sequence[Scene], seed: int, test_share: float) -> dict[str, str]:
     """A side for every scene's name. Small classes go first, since a copy may bind two classes."""
-    groups = {s.name: scenes[i].digest for s, i in zip(scenes, group_copies(scenes), strict=True)}
+    keys = [scenes[i].split_key or scenes[i].digest for i in group_copies(scenes)]
+    groups = {scene.name: key for scene, key in zip(scenes, keys, strict=True)}
     by_class = collections.defaultdict(set)
     for scene in scenes:
         by_class[scene.material, scene.dataset].add(groups[scene.name])

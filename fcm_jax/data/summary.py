@@ -26,7 +26,7 @@ def summarise(folder: str | Path, read: DataOptions) -> str:
     listing = list_folder(Path(folder))
     problems: list[str] = []
     scenes = _read_scenes(listing, read, store, problems)
-    shares, mask_notes = _read_masks(listing, scenes, store, problems, read.unpainted)
+    shares, mask_notes = _read_masks(listing, scenes, store, problems, read)
     masked = sum(entry.mask is not None for entry in listing.entries)
     if masked < len(listing.entries):
         bare = format_count(len(listing.entries) - masked, "scene")
@@ -84,11 +84,11 @@ def _read_masks(
     scenes: dict[SceneEntry, SceneInfo],
     store: cache.Cache,
     problems: list[str],
-    unpainted: str | None,
+    options: DataOptions,
 ) -> tuple[dict[str, float], list[str]]:
     """Each class's share of the pixels, and notes on how the masks were read."""
     try:
-        plan = labelling.plan_labels(listing, store, unpainted)
+        plan = labelling.plan_labels(listing, store, options)
     except InputError as error:
         problems.append(str(error))
         return {}, []
@@ -105,7 +105,7 @@ def _read_masks(
         except InputError as error:
             return str(error)
 
-    for result in in_threads(count, list(scenes), "Reading masks"):
+    for result in in_threads(count, [e for e in scenes if e in plan.materials], "Reading masks"):
         if isinstance(result, str):
             problems.append(result)
         else:
@@ -118,8 +118,8 @@ def _class_table(listing: Listing, shares: dict[str, float]) -> list[str]:
     masks = collections.Counter(entry.material for entry in listing.entries if entry.mask)
     names = [*filter(None, scenes), *(name for name in shares if name not in scenes)]
     width = max(len(name) for name in ("class", *names))
-    if NO_FOLDER in scenes:
-        return [f"{'class':{width}}  pixels", *(f"{n:{width}}  {shares[n]:6.1%}" for n in names)]
+    if NO_FOLDER in scenes or (shares and not shares.keys() & scenes.keys()):
+        return [f"{'class':{width}}  pixels", *(f"{n:{width}}  {shares[n]:6.1%}" for n in shares)]
     lines = [f"{'class':{width}}  scenes   masks  pixels"]
     for name in names:
         share = f"{shares[name]:.1%}" if name in shares else "-"

@@ -43,7 +43,8 @@ def open_synthetic(config: SynthesisConfig, views: int, whole_grid: bool) -> Sce
             store.put(entries[0], rendered.views)
             store.put(entries[1], rendered.labels)
             store.put_json(f"{key}.info", vars(scene))
-        scenes.append(scene)
+        split_key = cache.digest(config.seed, index, None if config.twins else material)
+        scenes.append(dataclasses.replace(scene, split_key=split_key))
         view_files.append(store.folder / entries[0])
         label_files.append(store.folder / entries[1])
 

@@ -12,7 +12,10 @@ def read_text(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
-        raise InputError(f"{path}: this is not UTF-8 text. Save it as UTF-8.") from None
+        raise InputError(
+            f"{path}: this is not UTF-8 text; it may be Windows-1252 or UTF-16. Save it as UTF-8, "
+            'which Excel calls "CSV UTF-8".'
+        ) from None
     except OSError as error:
         raise InputError(f"{path}: it cannot be read ({error.strerror}).") from None
 

@@ -111,7 +111,7 @@ class LfMaterialBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  #
             listing = dataclasses.replace(listing, classes_file=classes_file)
             store = cache.Cache()
             self._plan = labelling.plan_labels(listing, store)
-            if self._plan.sets or any(e.material != m for e, m in self._plan.materials.items()):
+            if self._plan.sets or self._plan.materials != {e: e.material for e in listing.entries}:
                 raise InputError(
                     f"{source}: {built.NAME} takes class folders and single labels. "
                     "Give this folder to --data as it is."

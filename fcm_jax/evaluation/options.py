@@ -24,7 +24,7 @@ class EvalOptions:
     split: SplitName = "test"
     """Of the run. In other data, test is every scene that the run has never seen."""
     out: Path | None = None
-    """Unset: eval/ in the run folder."""
+    """Unset: eval/ in the run folder, or a name such as eval-train/ for another evaluation."""
     task: Task | None = None
     """segment scores a patch model's maps. Unset: what the run was trained for."""
     convert: bool | None = None

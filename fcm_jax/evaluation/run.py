@@ -20,7 +20,7 @@ from fcm_jax.models.building import count_parameters
 from fcm_jax.models.spec import load_plugins
 from fcm_jax.reporting.evaluation_report import write_report
 from fcm_jax.runs.config import RunConfig
-from fcm_jax.runs.stored import read_model
+from fcm_jax.runs.stored import StoredModel, read_model
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +42,14 @@ def evaluate(options: EvalOptions) -> Evaluation:
     scenes = _open(options, config)
     log.info(f"Data: {scenes.source.description}")
     selection = select(model, scenes, options.split)
+
+    out = (
+        options.out.expanduser()
+        if options.out
+        else stored.run_folder / _folder_name(options, stored, scenes)
+    )
+    storage.refuse_foreign(out / "metrics.json", '"trained_on":')
+    storage.refuse_foreign(out / "report.html", "<dt>Trained on</dt>")
 
     network = model.network
     if task == "patch":
@@ -77,16 +85,33 @@ def evaluate(options: EvalOptions) -> Evaluation:
         "parameters": count_parameters(stored.params),
         "center_only": options.center_only,
         **summarise(task, names, counts.per_scene),
+        **counts.more_scores,
         "seen_scenes": selection.seen,
         "notes": notes,
     }
-    out = options.out or stored.run_folder / "eval"
     out.mkdir(parents=True, exist_ok=True)
     storage.write_text(out / "metrics.json", json.dumps(metrics, indent=1) + "\n")
     comparable = scenes.source.is_paper_dataset
     report = out / "report.html"
     write_report(report, metrics, counts.examples, stored.history, paper_dataset=comparable)
     return Evaluation(metrics, report)
+
+
+def _folder_name(options: EvalOptions, stored: StoredModel, scenes: SceneSet) -> str:
+    """`eval` for the run's test scores, with a word for each way in which these differ."""
+    source, config = scenes.source, stored.config
+    is_step = options.checkpoint.expanduser().resolve() == stored.folder != stored.run_folder
+    other_data = source.fingerprint != config.data.fingerprint
+    words = {
+        f"{Path(source.locations[0]).name[:60]}-{source.fingerprint[:6]}": other_data,
+        f"step-{stored.step}": is_step,
+        options.split: options.split != "test",
+        str(options.task): options.task not in (None, config.model.task),
+        "converted" if options.convert else "slid": options.convert is not None,
+        "center-only": options.center_only,
+        "no-refine": not options.refine,
+    }
+    return "-".join(["eval", *(word for word, applies in words.items() if applies)])
 
 
 def _open(options: EvalOptions, config: RunConfig) -> SceneSet:

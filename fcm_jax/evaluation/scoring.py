@@ -3,10 +3,11 @@
 import dataclasses
 import heapq
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
+import scipy.sparse
 import scipy.special
-from jaxtyping import Int
 
 from fcm_jax.data.patches import grid_patches
 from fcm_jax.evaluation.selection import Selection
@@ -22,12 +23,18 @@ from fcm_jax.workers import with_progress
 
 _MISTAKES = 18
 _MAPS = 10
+_CONFIDENCE_BINS = 10
+
+
+SparseConfusion: TypeAlias = scipy.sparse.csr_array
+"""A confusion matrix as one sparse row. A scene shows few of the classes."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Counts:
-    per_scene: Int[np.ndarray, "scenes K K"]
+    per_scene: Sequence[SparseConfusion]
     examples: Sequence[Example]
+    more_scores: dict[str, float | None] = dataclasses.field(default_factory=dict)
 
 
 def score_patches(
@@ -45,7 +52,9 @@ def score_patches(
         views, truth = _views(selection, index, center_only), selection.label_ids[rows[:, 3]] - 1
         probabilities = scipy.special.softmax(network.classify(views, rows[:, 1:3]).logits, -1)
         predicted = probabilities.argmax(-1)
-        matrices.append(metrics.confusion(truth, predicted, len(names)))
+        matrices.append(
+            SparseConfusion(metrics.confusion(truth, predicted, len(names)).reshape(1, -1))
+        )
 
         confidence = np.where(predicted == truth, 0, probabilities.max(-1))
         if confidence[worst := confidence.argmax()]:
@@ -57,8 +66,7 @@ def score_patches(
             picture = np.array(centre_of(views)[y : y + size, x : x + size])
             mistakes.append((confidence[worst], Example(caption, (picture,))))
             mistakes = heapq.nlargest(_MISTAKES, mistakes, key=lambda mistake: mistake[0])
-    per_scene = np.array(matrices, np.int64).reshape(-1, len(names), len(names))
-    return Counts(per_scene, [example for _, example in mistakes])
+    return Counts(matrices, [example for _, example in mistakes])
 
 
 def score_maps(
@@ -70,30 +78,43 @@ def score_maps(
 ) -> Counts:
     """Every pixel that is not ignored. The examples span the range from best scene to worst."""
 
-    def maps(index: int) -> tuple[Picture, LabelMap, LabelMap]:
+    def maps(index: int) -> tuple[Prediction, LabelMap]:
         views = _views(selection, index, center_only)
-        centre = centre_of(views)
-        prediction = Prediction(classes, centre, network.cells(views), refine)
-        return centre, selection.label_ids[selection.scenes.labels(index)], prediction.labels
+        prediction = Prediction(classes, centre_of(views), network.cells(views), refine)
+        return prediction, selection.label_ids[selection.scenes.labels(index)]
 
-    matrices = {
-        index: metrics.confusion(*maps(index)[1:], len(classes) + 1)
-        for index in with_progress(selection.indices, "Scoring")
-    }
-    matrices = {index: matrix for index, matrix in matrices.items() if matrix.any()}
-    ranked = sorted(matrices, key=lambda index: -metrics.accuracy(matrices[index]))
+    matrices, accuracies, named = [], {}, []
+    confidences, hits = np.zeros((2, _CONFIDENCE_BINS + 1))
+    for index in with_progress(selection.indices, "Scoring"):
+        prediction, truth = maps(index)
+        if not (matrix := metrics.confusion(truth, prediction.labels, len(classes) + 1)).any():
+            continue
+        matrices.append(SparseConfusion(matrix.reshape(1, -1)))
+        accuracies[index] = metrics.accuracy(matrix)
+        if (areas := matrix[1:].sum(1)).any():
+            named.append(prediction.material == classes[areas.argmax()])
+        confidence = prediction.confidence_map[truth != IGNORE].astype(np.float32)
+        bins = (confidence * _CONFIDENCE_BINS).astype(np.uint8)
+        confidences += np.bincount(bins, confidence, len(hits))
+        hits += np.bincount(bins, (truth == prediction.labels)[truth != IGNORE], len(hits))
+
+    ranked = sorted(accuracies, key=lambda index: -accuracies[index])
     examples, colours = [], palette(classes)
     for rank in np.linspace(0, len(ranked) - 1, min(_MAPS, len(ranked))).round().astype(int):
-        index = ranked[rank]
-        view, truth, predicted = maps(index)
+        prediction, truth = maps(index := ranked[rank])
         caption = (
             f"{selection.scenes.scenes[index].name}: central view, truth, prediction. "
-            f"{metrics.accuracy(matrices[index]):.1%} of its pixels are right."
+            f"{accuracies[index]:.1%} of its pixels are right."
         )
-        pictures = (view, colours[truth], colours[predicted])
+        pictures = (prediction.view, colours[truth], colours[prediction.labels])
         examples.append(Example(caption, tuple(map(thumbnail, pictures))))
-    side = len(classes) + 1
-    return Counts(np.array(list(matrices.values()), np.int64).reshape(-1, side, side), examples)
+    pixels = max(1, sum(matrix.sum() for matrix in matrices))
+    more_scores = {
+        "main_material_accuracy": float(np.mean(named)) if named else None,
+        "confidence": float(confidences.sum() / pixels),
+        "calibration_error": float(np.abs(confidences - hits).sum() / pixels),
+    }
+    return Counts(matrices, examples, more_scores)
 
 
 def _views(selection: Selection, index: int, center_only: bool) -> Views | list[Picture]:

@@ -11,12 +11,13 @@ import numpy as np
 
 from fcm_jax import storage
 from fcm_jax.data.folders import find_pictures
+from fcm_jax.data.roles import OUTPUT_ENDINGS
 from fcm_jax.errors import InputError
 from fcm_jax.inference.prediction import Prediction
 from fcm_jax.lightfield.types import OTHER_NAME, ReadOptions
 from fcm_jax.reporting.maps import label_image, overlay
 
-_ENDINGS = (".json", ".labels.png", ".overlay.png", ".probabilities.npy", ".features.npy")
+_ENDINGS = (".json", *OUTPUT_ENDINGS)
 _LONGEST_STEM = 200  # bytes: with an ending, the name must fit a file system's 255
 
 
@@ -34,7 +35,7 @@ def expand(path: Path, options: ReadOptions) -> list[Path]:
     """The scenes at a path: itself, or those in a folder, less masks and earlier outputs."""
     if not path.is_dir():
         return [path]
-    scenes = [scene for scene in find_pictures(path, options) if not scene.name.endswith(_ENDINGS)]
+    scenes = find_pictures(path, options)
     if not scenes:
         raise InputError(f"{path} holds no light fields or photographs.")
     return scenes

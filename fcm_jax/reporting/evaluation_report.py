@@ -15,7 +15,11 @@ from fcm_jax.reporting.paper import TABLE_I
 
 HEADLINES = {
     "patch": [("accuracy", "Accuracy"), ("mean_class_accuracy", "Mean class accuracy")],
-    "segment": [("pixel_accuracy", "Pixel accuracy"), ("mean_iou", "Mean IoU")],
+    "segment": [
+        ("pixel_accuracy", "Pixel accuracy"),
+        ("mean_iou", "Mean IoU"),
+        ("pixel_accuracy_with_other", 'Pixel accuracy with "other"'),
+    ],
 }
 
 

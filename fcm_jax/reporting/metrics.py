@@ -1,8 +1,10 @@
 """Scores from confusion matrices, whose rows are the truth. Leading axes are carried through."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
 
 import numpy as np
+import scipy.sparse
 from jaxtyping import Float, Int, Integer
 
 from fcm_jax.lightfield.types import IGNORE, OTHER
@@ -52,11 +54,14 @@ def mean_iou(counts: Confusion) -> Float[np.ndarray, "..."]:
     return _mean_of_present(class_iou(counts))
 
 
-def resample_scenes(per_scene: Int[np.ndarray, "scenes K K"]) -> Int[np.ndarray, "resamples K K"]:
-    """Bootstrap totals. Whole scenes are drawn, since patches of one scene fail together."""
-    scenes = len(per_scene)
+def resample_scenes(per_scene: scipy.sparse.csr_array) -> Iterator[Int[np.ndarray, "some K K"]]:
+    """Bootstrap totals, a few at a time, from a flattened matrix for each scene.
+
+    Whole scenes are drawn, since patches of one scene fail together.
+    """
+    scenes, side = per_scene.shape[0], math.isqrt(per_scene.shape[1])
     draws = np.random.default_rng(0).multinomial(scenes, np.full(scenes, 1 / scenes), RESAMPLES)
-    return np.tensordot(draws.astype(float), per_scene, 1).astype(np.int64)
+    return ((some @ per_scene).reshape(-1, side, side) for some in np.split(draws, 20))
 
 
 def interval(resampled: Float[np.ndarray, " resamples"]) -> tuple[float, float] | None:

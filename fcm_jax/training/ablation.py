@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from fcm_jax import storage
 from fcm_jax.data.patches import grid_patches
 from fcm_jax.data.scenes import SceneSet
 from fcm_jax.data.sources import default_source, open_scenes
@@ -58,6 +59,8 @@ def ablate(options: AblationOptions) -> Path:
         for name, settings in variants.items()
         if name in options.only or not options.only
     }
+    storage.refuse_foreign(options.workdir / "results.json", '"variants":')
+    storage.refuse_foreign(options.workdir / "report.html", "Ablations and baselines")
     for run in runs.values():
         _check(run, scenes)
 

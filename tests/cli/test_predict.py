@@ -1,4 +1,7 @@
+import signal
+
 import numpy as np
+import pytest
 from PIL import Image
 
 from fcm_jax.lightfield.palette import MATERIAL_COLOURS
@@ -68,3 +71,42 @@ def test_a_folder_gives_its_scenes_but_not_masks_or_earlier_maps(toy_dense_run, 
         )
     found = {path.stem: read_json(path)["material"] for path in (tmp_path / "out").glob("*.json")}
     assert found == {"Metal_0": "Metal", "Stone_0": "Stone", "Wood_0": "Wood", "views": "Wood"}
+
+
+@pytest.mark.parametrize("module", ["jaxlib", "flax", "orbax"])
+def test_ctrl_c_during_an_import_ends_the_command(toy_run, tmp_path, module):
+    scene, out = save(tmp_path / "plank.npy", "Wood"), tmp_path / "out"
+    process = toys.start(
+        "predict",
+        scene,
+        "--checkpoint",
+        toy_run,
+        "--out",
+        out,
+        env={"PYTHONPROFILEIMPORTTIME": "1"},
+    )
+    while module not in process.stdout.readline():
+        assert process.poll() is None
+    process.send_signal(signal.SIGINT)
+    toys.finish(process, 130)
+    assert not out.exists()
+
+
+def test_confidence_is_the_mean_probability_of_the_chosen_class(toy_run, tmp_path, capsys):
+    halves = np.concatenate([toys.plain_scene(name) for name in ("Wood", "Stone")], axis=3)
+    np.save(tmp_path / "a.npy", halves)
+    assert (
+        fcm(
+            "predict",
+            tmp_path / "a.npy",
+            "--checkpoint",
+            toy_run,
+            "--out",
+            tmp_path,
+            "--probabilities",
+        )
+        == 0
+    )
+    expected = np.load(tmp_path / "a.probabilities.npy").max(-1).mean()
+    assert read_json(tmp_path / "a.json")["confidence"] == pytest.approx(expected, abs=1e-3)
+    assert f"of the area; confidence {expected:.2f}" in capsys.readouterr().out

@@ -1,6 +1,8 @@
 """The cache under faults, in real processes where the fault needs one."""
 
 import os
+import subprocess
+import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -101,7 +103,7 @@ def test_two_processes_build_at_once_and_hold_no_files_open(folder, monkeypatch)
 def test_a_disk_with_no_room_is_named_and_spoils_nothing(folder, entries):
     limit = "resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))"
     output = python(OPEN.format(before=limit, after=""), folder).communicate()[0]
-    assert f"InputError: {entries}: no room" in output and "FCM_CACHE" in output
+    assert f"InputError: {entries}: the cache cannot be written" in output and "FCM_CACHE" in output
     assert not list(entries.iterdir())
     assert_right(folder)
 
@@ -172,3 +174,35 @@ def test_an_array_is_computed_once_unless_its_file_is_cut_short(tmp_path, monkey
         os.truncate(store.folder / "a", kept)
     again = store.fetch_array("a", lambda: np.ones(2))
     np.testing.assert_array_equal(again, first if kept is None else np.ones(2))
+
+
+def test_the_oldest_entries_go_at_the_limit_unless_a_running_process_uses_them(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setenv("FCM_CACHE", str(tmp_path))
+    (folder := tmp_path / "scenes-1").mkdir()
+    for age, name in enumerate(["newest", "old", "older", "in use"], 1):
+        (folder / name).write_bytes(bytes(1000))
+        os.utime(folder / name, (1e9 - age, 1e9 - age))
+    code = "from fcm_jax import cache; cache.Cache().holds('in use'); print(flush=True); input()"
+    user = subprocess.Popen(
+        [sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    )
+    user.stdout.readline()
+
+    def kept_under(gigabytes):
+        monkeypatch.setenv("FCM_CACHE_GB", gigabytes)
+        assert output_of(python("from fcm_jax import cache; cache.Cache()")) == ""
+        return {path.name for path in folder.iterdir()}
+
+    assert kept_under("3e-6") == {"newest", "old", "in use"}
+    assert kept_under("0") == {"in use"}
+    user.communicate(b"\n")
+    assert kept_under("0") == set()
+
+
+def test_a_cache_that_cannot_be_made_is_named_with_the_remedy(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("FCM_CACHE", str(tmp_path / "file"))
+    with pytest.raises(InputError, match=r"file/scenes-1: the cache cannot be written.*FCM_CACHE"):
+        cache.Cache()

@@ -62,7 +62,7 @@ def test_light_fields_need_no_class_folder_and_an_unlabelled_one_is_named(tmp_pa
         ("a", (3, 3)),
         ("b", (3, 3)),
     ]
-    assert "no mask: bare" in caplog.text
+    assert "no mask: images/bare.npy" in caplog.text
 
 
 @pytest.mark.parametrize(

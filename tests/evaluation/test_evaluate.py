@@ -1,4 +1,5 @@
 import dataclasses
+import itertools
 import re
 import shutil
 from types import SimpleNamespace
@@ -91,7 +92,7 @@ def test_names_stay_text_and_an_empty_split_names_the_remedy(tmp_path, capsys):
     assert fcm("eval", "--checkpoint", run) == 1
     assert "--split all" in capsys.readouterr().err
     assert fcm("eval", "--checkpoint", run, "--split", "all") == 0
-    page = (run / "eval/report.html").read_text()
+    page = (run / "eval-all/report.html").read_text()
     assert "&lt;img src=x" in page
     assert "<img src=x" not in page
     assert "<i>" not in page
@@ -143,3 +144,40 @@ def test_the_authors_maps_score_as_published(real_data, method, published):
     counts = score_maps(SimpleNamespace(cells=cells), MATERIALS, selection, refine=False)
     found = summarise("segment", ("other", *MATERIALS), counts.per_scene)
     assert found["pixel_accuracy"] == pytest.approx(published, abs=0.005)
+
+
+def test_each_evaluation_has_its_own_folder_and_replaces_no_one_elses_files(
+    toy_run, tmp_path, capsys
+):
+    run = shutil.copytree(toy_run, tmp_path / "run")
+    for options in ([], [], ["--split", "train"], ["--center-only"]):
+        assert fcm("eval", "--checkpoint", run, *options) == 0
+    found = {path.parent.name: read_json(path) for path in run.glob("eval*/metrics.json")}
+    assert {name: (m["split"], m["center_only"]) for name, m in found.items()} == {
+        "eval": ("test", False),
+        "eval-train": ("train", False),
+        "eval-center-only": ("test", True),
+    }
+    for name in ("report.html", "metrics.json"):
+        (tmp_path / name).write_text("mine")
+        assert fcm("eval", "--checkpoint", run, "--out", tmp_path) == 1
+        assert name in capsys.readouterr().err
+        assert (tmp_path / name).read_text() == "mine"
+
+
+def test_recompressed_copies_stay_on_one_side_and_are_known_elsewhere(tmp_path):
+    for material, seed in itertools.product(toys.TINTS, range(4)):
+        picture = Image.fromarray(
+            toys.plain_scene(material, [len(material), ord(material[0]), seed], (96, 128))[1, 1]
+        )
+        for folder, ending, quality in (("data", "", 95), ("data", " copy", 70), ("saved", "", 80)):
+            (tmp_path / folder / material).mkdir(parents=True, exist_ok=True)
+            picture.save(tmp_path / folder / material / f"{seed}{ending}.jpg", quality=quality)
+    run = tmp_path / "run"
+    assert (
+        fcm("train", "--workdir", run, "--data", tmp_path / "data", "--steps", 1, *toys.TINY) == 0
+    )
+    test = read_json(run / "split.json")["test"]
+    assert len(test) == 2 * len({name.removesuffix(" copy") for name in test}) == 6
+    metrics = scores(tmp_path, run, "--data", tmp_path / "saved")
+    assert (metrics["scenes"], len(metrics["seen_scenes"])) == (3, 9)

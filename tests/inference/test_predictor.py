@@ -106,3 +106,24 @@ def test_sliding_a_patch_model_centres_it_on_each_cell(toy_run):
     found = patch.cells(toys.light_field(TINTS[truth]).reshape(9, 24, 64, 3))
     assert found.size == (8, 8)
     np.testing.assert_array_equal(found.probabilities.argmax(-1), truth[::8, ::8])
+
+
+@pytest.mark.parametrize(("wood", "material"), [(0, "other"), (3, "other"), (10, "Wood")])
+def test_the_material_is_other_only_if_none_has_a_meaningful_share(wood, material):
+    cells = np.eye(2, dtype=np.float32)[(np.arange(100) < wood).astype(int)][None]
+    prediction = Prediction(
+        ("Wood",), np.zeros((1, 100, 3), np.uint8), Cells(cells, None, (1, 1)), refine=False
+    )
+    assert prediction.material == material
+
+
+@pytest.mark.parametrize("refine", [False, True])
+def test_strips_of_a_map_join_without_seams(monkeypatch, refine):
+    rng = np.random.default_rng(0)
+    cells = Cells(rng.dirichlet(np.ones(3), (5, 6)).astype("f4"), None, (16, 16))
+    view = toys.plain_scene("Wood", size=(77, 90))[1, 1]
+    whole = Prediction(("a", "b"), view, cells, refine).probabilities
+    monkeypatch.setattr("fcm_jax.inference.refinement._STRIP_VALUES", 2000)
+    np.testing.assert_allclose(
+        Prediction(("a", "b"), view, cells, refine).probabilities, whole, atol=1e-5
+    )

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import scipy.sparse
 import sklearn.metrics
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -29,5 +30,6 @@ def test_scores_match_scikit_learn(seed, classes):
 def test_intervals_are_as_wide_as_scenes_make_them():
     """100 scenes, each wholly right or wholly wrong, are 100 coin tosses however large they are."""
     per_scene = np.array([[[500, 0], [0, 0]], [[0, 500], [0, 0]]] * 50)
-    low, high = metrics.interval(metrics.accuracy(metrics.resample_scenes(per_scene)))
+    totals = metrics.resample_scenes(scipy.sparse.csr_array(per_scene.reshape(len(per_scene), -1)))
+    low, high = metrics.interval(metrics.accuracy(np.concatenate(list(totals))))
     assert (low, high) == pytest.approx((0.5 - 1.96 * 0.05, 0.5 + 1.96 * 0.05), abs=0.015)

@@ -8,8 +8,8 @@ import collections
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 
-from fcm_jax.data.class_table import FOLDER_NAME, IGNORE_NAME, ClassTable
-from fcm_jax.data.folders import NO_FOLDER, SceneEntry
+from fcm_jax.data.folders import SceneEntry
+from fcm_jax.data.labels.class_table import FOLDER_NAME, IGNORE_NAME, ClassTable
 from fcm_jax.errors import InputError
 from fcm_jax.lightfield.masks import BLACK, WHITE, Colour, Value
 from fcm_jax.lightfield.palette import MATERIALS, class_colours, colour_of
@@ -17,7 +17,6 @@ from fcm_jax.lightfield.types import IGNORE, OTHER_NAME
 from fcm_jax.text import format_count, format_list, normalize_name
 
 _REMEDY = "Name each id or colour in a classes.csv beside the mask folder, in lines like {}."
-_SCRIBBLES_LEAVE = 0.6  # of a picture unpainted, at the least
 _BLANK = {BLACK: OTHER_NAME, WHITE: IGNORE_NAME}
 
 Masks = Mapping[SceneEntry, Sequence[Value]]
@@ -46,27 +45,16 @@ _WHITE_REGIONS = Legend(_REGIONS, colours={BLACK: OTHER_NAME, WHITE: FOLDER_NAME
 _REGIONS_OF_ONE = Legend(_REGIONS, ids={0: OTHER_NAME, 1: FOLDER_NAME, IGNORE: IGNORE_NAME})
 
 
-@dataclasses.dataclass(frozen=True)
-class Meanings:
-    """What was decided."""
-
-    names: dict[SceneEntry, list[str]]
-    """For each value of each mask: a class, a set, `OTHER_NAME` or `IGNORE_NAME`."""
-    commonest: dict[SceneEntry, str | None]
-    """The class that covers most of each mask."""
-    notes: list[str]
-
-
 def name_values(
-    masks: Masks, folders: Sequence[str], table: ClassTable, unpainted: str | None
-) -> Meanings:
-    """Names every value of every mask, or refuses with the cause. A table is never doubted."""
+    masks: Masks, folders: Sequence[str], table: ClassTable
+) -> tuple[dict[SceneEntry, list[str]], list[str]]:
+    """The class of every value of every mask, and notes. A table is never doubted."""
     if table and masks:
         ids = {key: name for key, name in table.items() if isinstance(key, int)}
         colours = {key: name for key, name in table.items() if not isinstance(key, int)}
         # Colours that the table does not name keep their usual meaning.
         void = {} if WHITE in colours else {IGNORE: IGNORE_NAME}
-        legend = Legend("classes.csv", void | ids, _standard_colours(folders) | colours)
+        legend = Legend("the list of classes", void | ids, _standard_colours(folders) | colours)
         if fault := _unknown(legend, masks):
             raise InputError(fault)
         legends = dict.fromkeys(masks, legend)
@@ -75,42 +63,7 @@ def name_values(
     names = {entry: _names(legends[entry], entry, values) for entry, values in masks.items()}
     titles = collections.Counter(legend.title for legend in legends.values())
     notes = [f"{format_count(n, 'mask')} read by {title}." for title, n in titles.items()]
-    notes += _settle_unpainted(masks, names, table, unpainted)
-
-    commonest = {e: _commonest(names[e], masks[e]) for e in masks if e.material != OTHER_NAME}
-    if commonest and not any(commonest.values()):
-        raise InputError(
-            f"{next(iter(commonest)).mask}: no mask marks any class; all is other or ignored. "
-            + _REMEDY.format(f'"0,{FOLDER_NAME}"' if folders else '"1,Wood"')
-        )
-    return Meanings(names, commonest, notes)
-
-
-def _settle_unpainted(
-    masks: Masks, names: dict[SceneEntry, list[str]], table: ClassTable, unpainted: str | None
-) -> list[str]:
-    """Black that the table does not name has been read as "other". Makes it unknown if it is."""
-    blank = [
-        (entry, place, value.share)
-        for entry, values in masks.items()
-        for place, value in enumerate(values)
-        if names[entry][place] == OTHER_NAME
-        and (value.id == 0 or value.closest([BLACK]))
-        and not (value.id in table or BLACK in table)
-    ]
-    if not blank:
-        return []
-    share, notes = sum(share for *_, share in blank) / len(masks), []
-    if unpainted is None and all(entry.material == NO_FOLDER for entry in masks):
-        unpainted = "unknown" if share > _SCRIBBLES_LEAVE else OTHER_NAME
-        notes.append(
-            f"{share:.0%} of the masks is unpainted, and is read as {unpainted}; "
-            "--unpainted changes that."
-        )
-    if unpainted == "unknown":
-        for entry, place, _ in blank:
-            names[entry][place] = IGNORE_NAME
-    return notes
+    return names, notes
 
 
 def _choose_legends(masks: Masks, folders: Sequence[str]) -> dict[SceneEntry, Legend]:
@@ -233,7 +186,7 @@ def _names(legend: Legend, entry: SceneEntry, values: Sequence[Value]) -> list[s
     return [legend.name(value, entry.material) or IGNORE_NAME for value in values]
 
 
-def _commonest(names: Sequence[str], values: Sequence[Value]) -> str | None:
+def commonest_class(names: Sequence[str], values: Sequence[Value]) -> str | None:
     shares: dict[str, float] = collections.defaultdict(float)
     for name, value in zip(names, values, strict=True):
         if name not in (OTHER_NAME, IGNORE_NAME):
@@ -243,7 +196,7 @@ def _commonest(names: Sequence[str], values: Sequence[Value]) -> str | None:
 
 def _agreement(legend: Legend, masks: Masks) -> int:
     """In how many masks the commonest class is the folder's."""
-    return sum(_commonest(_names(legend, e, v), v) == e.material for e, v in masks.items())
+    return sum(commonest_class(_names(legend, e, v), v) == e.material for e, v in masks.items())
 
 
 def _unknown(legend: Legend, masks: Masks) -> str | None:
@@ -259,7 +212,7 @@ def _unknown(legend: Legend, masks: Masks) -> str | None:
 def _contradiction(legend: Legend, masks: Masks) -> str | None:
     """A few odd masks are no fault."""
     names = {e: _names(legend, e, v) for e, v in masks.items() if e.material != OTHER_NAME}
-    commonest = {e: name for e in names if (name := _commonest(names[e], masks[e]))}
+    commonest = {e: name for e in names if (name := commonest_class(names[e], masks[e]))}
     groups: dict[str, list[SceneEntry]] = collections.defaultdict(list)
     for entry in commonest:
         groups[entry.material].append(entry)

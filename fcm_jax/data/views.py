@@ -1,0 +1,42 @@
+"""Writes each scene's central view as a picture, since labelling tools open no light field."""
+
+from pathlib import Path
+
+from PIL import Image
+
+from fcm_jax import storage
+from fcm_jax.data import roles
+from fcm_jax.data.folders import SceneEntry, find_pictures, scene_folder
+from fcm_jax.data.labels.matching import FLAT_SEPARATOR
+from fcm_jax.data.sources import open_pictures
+from fcm_jax.errors import InputError
+from fcm_jax.lightfield.types import ReadOptions
+from fcm_jax.workers import in_threads
+
+
+def write_central_views(data: Path, out: Path, options: ReadOptions) -> int:
+    """Names each picture so that its labels find their scene again. Returns how many there are."""
+    data, out = data.expanduser().resolve(), out.expanduser().resolve()
+    if not data.is_dir() or out.is_relative_to(data):
+        raise InputError(f"{data} must be a folder of scenes, and --out a folder outside it.")
+    images = scene_folder(data)
+    paths = find_pictures(images, options)
+    if paths in ([], [images]):
+        raise InputError(f"{images}: it is no folder of scenes. Name the folder that holds them.")
+    stems = [roles.scene_stem(path, images) for path in paths]
+    names = [
+        s if stems.count(s) == 1 else p.relative_to(images).as_posix()
+        for p, s in zip(paths, stems, strict=True)
+    ]
+    entries = [SceneEntry(name, "", path, None) for name, path in zip(names, paths, strict=True)]
+    scenes = open_pictures(entries, options)
+    out.mkdir(parents=True, exist_ok=True)
+
+    def write(index: int) -> None:
+        target = out / f"{names[index].replace('/', FLAT_SEPARATOR)}.png"
+        with storage.replacing(target) as scratch:
+            Image.fromarray(scenes.views(index)[0]).save(scratch)
+            if target.exists() and storage.sha256(target) != storage.sha256(scratch):
+                raise InputError(f"{target} holds another picture. Move it, or give another --out.")
+
+    return len(list(in_threads(write, range(len(paths)), "Writing views")))
