@@ -33,6 +33,8 @@ class Arguments:
     """Also save the 256 features of each cell."""
     refine: bool = True
     """Make edges follow the central view."""
+    detail: int | None = None
+    """Cells along the longer side, up to 96. Unset: 24, 32 or 48, by the picture's size."""
     plugin: Plugins = ()
     read: tyro.conf.OmitArgPrefixes[ReadOptions] = dataclasses.field(default_factory=ReadOptions)
 
@@ -52,7 +54,7 @@ def main(argv: list[str]) -> int:
             sources += files.expand(path, arguments.read)
         except (InputError, OSError) as error:
             failures += _report(describe_error(error))
-    predictor = Predictor.load(arguments.checkpoint)
+    predictor = Predictor.load(arguments.checkpoint, detail=arguments.detail)
     if arguments.features and not predictor.model.has_features:
         raise InputError("a classifier of `fcm probe` has no such features. Leave out --features.")
     for note in predictor.model.notes:

@@ -20,8 +20,8 @@ CROP_CELLS = 4
 class Windows(NamedTuple):
     places: Int32[np.ndarray, "B 4"]
     """Scene index, top, left and symmetry."""
-    targets: Float32[np.ndarray, "B ... outputs"]
-    """The share of each class. It sums to less than one where pixels are ignored."""
+    targets: Float32[np.ndarray, "B ... labels"]
+    """The share of each class, and then of each set. Ignored pixels have no share."""
 
 
 class Sampler(Protocol):
@@ -39,14 +39,39 @@ class Sampler(Protocol):
         """The numbered examples, moved and turned by `uniforms`, which are uniform in [0, 1)."""
 
 
-def make_sampler(scenes: SceneSet, indices: Sequence[int], model: ModelConfig) -> Sampler:
+def make_sampler(
+    scenes: SceneSet, indices: Sequence[int], model: ModelConfig, training: bool = False
+) -> Sampler:
+    """Patches or crops. In a mix of sources, those of rare classes are repeated for training."""
+    balance = training and scenes.source.kind == "mix"
     if model.task == "segment":
-        return Crops(scenes, _grid_crops(scenes, indices, CROP_CELLS * model.cell), model)
+        side = CROP_CELLS * model.cell
+        grid = _grid_crops(scenes, indices, side)
+        if balance:
+            crops = (scenes.labels_with_sets(i)[y : y + side, x : x + side] for i, y, x in grid)
+            grid = _repeat_rare(
+                grid, np.array([np.bincount(c[c != IGNORE]).argmax() for c in crops])
+            )
+        return Crops(scenes, grid, model)
+    grid = grid_patches(scenes, indices, model.patch_size)
     # Frozen features exist for the grid's patches only.
     max_shift = 0 if model.spec.backbone == "frozen" else model.patch_size // 4
     return Patches(
-        scenes, grid_patches(scenes, indices, model.patch_size), model.patch_size, max_shift
+        scenes, _repeat_rare(grid, grid[:, 3]) if balance else grid, model.patch_size, max_shift
     )
+
+
+def class_weights(amounts: Float[np.ndarray, " K"]) -> Float[np.ndarray, " K"]:
+    """The inverse square root of each class's amount, which is 1 for a class of average size."""
+    mean = amounts.sum() / max(np.count_nonzero(amounts), 1)
+    return np.sqrt(mean / np.where(amounts > 0, amounts, np.inf))
+
+
+def _repeat_rare(grid: Int32[np.ndarray, "P C"], labels: Int[np.ndarray, " P"]) -> np.ndarray:
+    if not len(grid):
+        return grid
+    weights = class_weights(np.bincount(labels))[labels]
+    return np.repeat(grid, np.rint(weights / weights.min()).astype(int), axis=0)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -96,13 +121,15 @@ class Crops:
 
     def _targets(self, index: int, top: int, left: int, symmetry: int) -> np.ndarray:
         cell, side = self.model.cell, CROP_CELLS * self.model.cell
-        inside = self.scenes.labels(index)[max(top, 0) : top + side, max(left, 0) : left + side]
+        inside = self.scenes.labels_with_sets(index)[
+            max(top, 0) : top + side, max(left, 0) : left + side
+        ]
         labels = np.full((side, side), IGNORE)
         labels[max(-top, 0) :, max(-left, 0) :][: inside.shape[0], : inside.shape[1]] = inside
         along = np.arange(side) // cell
         bins = (along[:, None] * CROP_CELLS + along) * 256 + labels
         counts = np.bincount(bins.ravel(), minlength=CROP_CELLS**2 * 256)
-        counts = counts.reshape(CROP_CELLS, CROP_CELLS, 256)[..., : len(self.scenes.classes) + 1]
+        counts = counts.reshape(CROP_CELLS, CROP_CELLS, 256)[..., : len(self.scenes.members)]
         return transform_plane(counts, symmetry).astype(np.float32) / cell**2
 
 
@@ -110,7 +137,7 @@ def _grid_crops(scenes: SceneSet, indices: Sequence[int], side: int) -> Int32[np
     """Crops that cover each scene once, less those with nothing but ignored pixels."""
     rows = []
     for index in indices:
-        labels = scenes.labels(index)
+        labels = scenes.labels_with_sets(index)
         rows += [
             (index, y, x)
             for y in range(0, labels.shape[0], side)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from jaxtyping import Bool
+from jaxtyping import Bool, Int
 
 from fcm_jax import cache
 from fcm_jax.data.labels.class_table import SET_MARK
@@ -89,6 +89,11 @@ class SceneSet:
         return (
             np.where(labels > len(self.classes), np.uint8(IGNORE), labels) if self.sets else labels
         )
+
+    def label_counts(self, index: int) -> Int[np.ndarray, " labels"]:
+        """A scene's pixels of "other", of each class and of each set."""
+        counts = np.bincount(self.labels_with_sets(index).ravel(), minlength=IGNORE)
+        return counts[: 1 + len(self.classes) + len(self.sets)]
 
     def labels_with_sets(self, index: int) -> LabelMap:
         """A scene's read-only label map. With no mask, every pixel has its folder's class."""

@@ -33,5 +33,7 @@ class EvalOptions:
     """Replace every view by the central one, to see what the other views earn."""
     refine: bool = True
     """Make the edges of maps follow the central view."""
+    detail: int | None = None
+    """Cells along the longer side, up to 96. Unset: 24, 32 or 48, by the picture's size."""
     plugin: Plugins = ()
     read: OmitArgPrefixes[DataOptions] = dataclasses.field(default_factory=DataOptions)

@@ -33,7 +33,7 @@ class Evaluation(NamedTuple):
 def evaluate(options: EvalOptions) -> Evaluation:
     load_plugins(options.plugin)
     stored = read_model(options.checkpoint)
-    model = TrainedRun(stored, cache.Cache())
+    model = TrainedRun(stored, cache.Cache(), options.detail)
     config, task = stored.config, options.task or stored.config.model.task
     if task == "patch" and config.model.task == "segment":
         raise InputError(f"{options.checkpoint} is a dense model. Leave out --task patch.")
@@ -108,6 +108,7 @@ def _folder_name(options: EvalOptions, stored: StoredModel, scenes: SceneSet) ->
         options.split: options.split != "test",
         str(options.task): options.task not in (None, config.model.task),
         "converted" if options.convert else "slid": options.convert is not None,
+        f"detail-{options.detail}": options.detail is not None,
         "center-only": options.center_only,
         "no-refine": not options.refine,
     }

@@ -1,5 +1,6 @@
 """What a model reads at a window's place: views, frozen features, or both."""
 
+import dataclasses
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
@@ -7,17 +8,28 @@ from typing import Any, TypeAlias
 import numpy as np
 from jaxtyping import Float, Int, UInt8
 
+from fcm_jax import cache
 from fcm_jax.lightfield.geometry import centre_of, transform_plane
 from fcm_jax.lightfield.types import Picture, Views
 from fcm_jax.lightfield.windows import cut_window
 from fcm_jax.models.config import ModelConfig
 from fcm_jax.pretrained.features import FeatureExtractor, SceneFeatures
+from fcm_jax.pretrained.weights import Backbone
 from fcm_jax.workers import with_progress
 
 Places: TypeAlias = Int[np.ndarray, "... 4"]
 """Scene index, top, left and symmetry."""
 
 _ALIGNMENT = 64  # bytes
+
+
+def make_extractor(
+    model: ModelConfig, backbone: Backbone, store: cache.Cache | None
+) -> FeatureExtractor:
+    """Describes pictures as this model's frozen backbone does."""
+    if model.spec.detail:
+        backbone = dataclasses.replace(backbone, module=backbone.module.with_earlier_block())
+    return FeatureExtractor(backbone, store, model.spec.detail)
 
 
 class Inputs:
@@ -48,7 +60,7 @@ class Inputs:
             if model.task == "segment":
                 self._scenes[index] = extractor.of_scene(centre), centre.shape[:2]
                 continue
-            corners = windows[windows[:, 0] == index, :3].tolist()
+            corners = np.unique(windows[windows[:, 0] == index, :3], axis=0).tolist()
             patches = np.empty((len(corners), 1, size, size, 3), np.uint8)
             for patch, (_, top, left) in zip(patches, corners, strict=True):
                 cut_window([centre], top, left, patch, n=1)
@@ -67,8 +79,11 @@ class Inputs:
         return inputs | ({"views": self.cut_views(places)} if self._model.reads_pixels else {})
 
     def _local(self, index: int, top: int, left: int, symmetry: int) -> Float[np.ndarray, "y x C"]:
-        """The scene's features at the centres of the window's cells."""
+        """The scene's features at the centres of the window's cells, or of a point's own cell."""
         (features, (height, width)), model = self._scenes[index], self._model
+        if model.learns_from_points:
+            rows, columns, _ = features.local.shape
+            return features.local[None, None, top * rows // height, left * columns // width]
         centres = np.arange(model.margin, self._size - model.margin, model.cell) + model.cell / 2
         local = features.at((top + centres) / height, (left + centres) / width)
         return transform_plane(local, symmetry)

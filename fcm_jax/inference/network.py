@@ -12,17 +12,21 @@ import numpy as np
 import scipy.special
 from jaxtyping import Int
 
+from fcm_jax.errors import InputError
 from fcm_jax.inference.inputs import Inputs
 from fcm_jax.inference.prediction import Cells
 from fcm_jax.lightfield.types import Picture, Views
 from fcm_jax.models.backend import compiler_options, micro_batch_limit
 from fcm_jax.models.base import Model, Outputs
 from fcm_jax.models.building import build_model
+from fcm_jax.models.config import MAX_DETAIL
 from fcm_jax.pretrained.features import FeatureExtractor
 from fcm_jax.pretrained.spec import Params
 
 TILE = 12
 """Cells along a tile's side. All pictures are cut into such tiles: one compilation serves."""
+
+NO_DETAIL = "--detail is for dense models on a frozen backbone. Leave it out."
 
 _LARGEST_CHUNK = 32
 _PATCHES_AT_ONCE = 256
@@ -34,6 +38,19 @@ class Network:
     module: Model
     params: Params = dataclasses.field(repr=False)
     extractor: FeatureExtractor | None = None
+    temperature: float = 1.0
+    """Divides the logits of maps, so that probabilities are as high as they are right."""
+
+    def at_detail(self, cells: int | None) -> "Network":
+        """With this many of the frozen backbone's cells along a picture's longer side."""
+        if cells is None:
+            return self
+        if not self.extractor or self.module.config.task != "segment":
+            raise InputError(NO_DETAIL)
+        if not 1 <= cells <= MAX_DETAIL:
+            raise InputError(f"--detail is {cells}; it must be from 1 to {MAX_DETAIL}.")
+        extractor = dataclasses.replace(self.extractor, detail=lambda _: cells)
+        return dataclasses.replace(self, extractor=extractor)
 
     def for_maps(self, convert: bool | None = None) -> "Network":
         """The form that labels whole pictures: the dense one, if the same weights serve it.
@@ -71,7 +88,8 @@ class Network:
             size = height / local.shape[0], width / local.shape[1]
         else:
             outputs, size = self._tile(views), (config.cell, config.cell)
-        return Cells(scipy.special.softmax(outputs.logits, -1), np.asarray(outputs.features), size)
+        probabilities = scipy.special.softmax(outputs.logits / self.temperature, -1)
+        return Cells(probabilities, np.asarray(outputs.features), size)
 
     def slide(self, views: Views | Sequence[Picture], step: int) -> Outputs:
         """The patch form, centred on each cell in turn."""

@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 
 from fcm_jax.errors import InputError
+from fcm_jax.inference.network import NO_DETAIL
 from fcm_jax.inference.prediction import Prediction
 from fcm_jax.inference.probe_model import ProbeModel
 from fcm_jax.inference.trained import TrainedModel, TrainedRun
@@ -23,10 +24,19 @@ from fcm_jax.runs.stored import read_model
 _LEAST_SLACK = 0.5  # pixels per view, past the trained range, that raise no note
 
 
-def load(checkpoint: str | os.PathLike[str] | None = None) -> TrainedModel:
-    """Opens a run folder, one of its steps, the output of `fcm probe`, or the shipped model."""
+def load(
+    checkpoint: str | os.PathLike[str] | None = None, *, detail: int | None = None
+) -> TrainedModel:
+    """Opens a run folder, one of its steps, the output of `fcm probe`, or the shipped model.
+
+    `detail` is the number of cells along a picture's longer side, for a model that lets it vary.
+    """
     path = shipped.FOLDER if checkpoint is None else Path(checkpoint)
-    return ProbeModel(path) if is_classifier(path) else TrainedRun(read_model(path))
+    if not is_classifier(path):
+        return TrainedRun(read_model(path), detail=detail)
+    if detail is not None:
+        raise InputError(NO_DETAIL)
+    return ProbeModel(path)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,9 +46,11 @@ class Predictor:
     model: TrainedModel
 
     @classmethod
-    def load(cls, checkpoint: str | os.PathLike[str] | None = None) -> Self:
+    def load(
+        cls, checkpoint: str | os.PathLike[str] | None = None, *, detail: int | None = None
+    ) -> Self:
         """Takes what `fcm_jax.load` takes. Fetches any backbone now, and not at the first map."""
-        model = load(checkpoint)
+        model = load(checkpoint, detail=detail)
         if isinstance(model, TrainedRun):
             model.network  # noqa: B018
         return cls(model)

@@ -11,12 +11,12 @@ from fcm_jax.data.duplicates import KnownScenes
 from fcm_jax.data.scenes import Scene, Source
 from fcm_jax.data.splits import read_stored_split
 from fcm_jax.errors import InputError
+from fcm_jax.inference.inputs import make_extractor
 from fcm_jax.inference.network import Network
 from fcm_jax.inference.prediction import Cells
 from fcm_jax.lightfield.types import Picture, Views
 from fcm_jax.models.building import build_model, output_names
 from fcm_jax.pretrained.backbones import trunk_layer
-from fcm_jax.pretrained.features import FeatureExtractor
 from fcm_jax.pretrained.weights import load_backbone
 from fcm_jax.runs import shipped
 from fcm_jax.runs.stored import StoredModel
@@ -49,8 +49,10 @@ class TrainedRun(TrainedModel):
 
     has_features = True
 
-    def __init__(self, stored: StoredModel, store: cache.Cache | None = None) -> None:
-        config, self.stored, self._store = stored.config, stored, store
+    def __init__(
+        self, stored: StoredModel, store: cache.Cache | None = None, detail: int | None = None
+    ) -> None:
+        config, self.stored, self._store, self._detail = stored.config, stored, store, detail
         self.classes, self.disparity = config.classes, config.data.disparity
         self.views, self.whole_grid = config.model.views, config.model.whole_grid
         self.notes = (shipped.NOTE,) if stored.is_shipped else ()
@@ -67,13 +69,16 @@ class TrainedRun(TrainedModel):
         config, extractor = self.stored.config, None
         if config.model.reads_features:
             name = str(config.model.backbone)
-            extractor = FeatureExtractor(load_backbone(name, layer=trunk_layer(name)), self._store)
+            extractor = make_extractor(
+                config.model, load_backbone(name, layer=trunk_layer(name)), self._store
+            )
             if extractor.backbone.fingerprint != config.backbone_fingerprint:
                 raise InputError(
                     f"the model was trained on other weights of {name} than those found here. "
                     f"Restore the file whose SHA-256 is {config.backbone_fingerprint}."
                 )
-        return Network(self.module, jax.device_put(self.params), extractor)
+        params, temperature = jax.device_put(self.params), self.stored.temperature
+        return Network(self.module, params, extractor, temperature).at_detail(self._detail)
 
     def cells(self, views: Views | Sequence[Picture]) -> Cells:
         return self.network.for_maps().cells(views)

@@ -25,7 +25,8 @@ def build_model(
 ) -> Model:
     """The network, without weights."""
     spec = config.spec
-    module = spec.dense if config.task == "segment" and spec.dense else spec.patch
+    module = spec.dense if config.task == "segment" else spec.patch
+    assert module
     backbone = _trunk(config).clone(dtype=precision) if spec.backbone == "fine-tuned" else None
     return module(config, outputs, precision, paper_init, backbone)
 
@@ -45,7 +46,7 @@ def carry_over(
     columns = [known.get(normalize_name(name), -1) for name in names]
     merged = flatten_dict(fresh)
     for path, weight in flatten_dict(trained).items():
-        if path[0] == "classify":
+        if path[0].startswith("classify"):
             weight = np.append(weight, weight.mean(-1, keepdims=True), -1)[..., columns]
         if path in merged:
             merged[path] = weight

@@ -15,6 +15,7 @@ MAX_LAYERS = 7
 MAX_PATCH_SIZE = 512
 MAX_ZOOM = 8
 MAX_EMPHASIS = 64
+MAX_DETAIL = 96
 HALO = (1, 2)
 """Feature cells at the start and the end of an axis that the CNN's zero padding reaches."""
 
@@ -54,9 +55,15 @@ class ModelConfig:
             raise InputError(f"--emphasis is {self.emphasis}; it must be from 1 to {MAX_EMPHASIS}.")
         if self.task == "segment" and not spec.dense:
             raise InputError(f"--model {self.name} classifies patches; use --task patch.")
+        if self.task == "patch" and not spec.patch:
+            raise InputError(f"--model {self.name} makes maps; use --task segment.")
         if self.backbone and not spec.backbone:
             raise InputError(f"--model {self.name} has no backbone. Leave out --backbone.")
-        if spec.backbone and not self.backbone and (spec.backbone != "frozen" or self.views == 1):
+        if (
+            spec.backbone
+            and not self.backbone
+            and (spec.backbone != "frozen" or spec.detail or self.views == 1)
+        ):
             raise InputError(f"--backbone none leaves --model {self.name} nothing to read.")
         if spec.views == "center" and self.views != 1:
             raise InputError(f"--model {self.name} reads the central view only. Leave out --views.")
@@ -79,6 +86,11 @@ class ModelConfig:
     def reads_pixels(self) -> bool:
         """False where the central view is the only one, and a frozen backbone describes it."""
         return not self.reads_features or self.views > 1
+
+    @property
+    def learns_from_points(self) -> bool:
+        """Whether a training example is one pixel with the features of its cell."""
+        return self.spec.detail is not None and not self.reads_pixels
 
     @property
     def view_count(self) -> int:
@@ -105,4 +117,6 @@ class ModelConfig:
         name += f" at zoom {self.zoom:g}" if self.zoom != 1 and self.task == "patch" else ""
         views = f"{self.views}x{self.views} views" if self.views > 1 else "the central view"
         form = "dense, with windows" if self.task == "segment" else "patches"
-        return f"{name}, {views}, {form} of {self.patch_size} px"
+        return f"{name}, {views}" + (
+            "" if self.learns_from_points else f", {form} of {self.patch_size} px"
+        )

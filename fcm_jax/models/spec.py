@@ -21,8 +21,8 @@ class ModelSpec:
     """A model as `--model` names it. Each file in `models/` may list these as `SPECS`."""
 
     name: str
-    patch: "type[Model]"
-    """The module that classifies patches."""
+    patch: "type[Model] | None" = None
+    """The module that classifies patches, if there is one."""
     dense: "type[Model] | None" = None
     """The module for `--task segment`, if there is one."""
     converts: bool = False
@@ -31,6 +31,9 @@ class ModelSpec:
     """Which views it reads: the 4N - 3 of the four slices, all N x N, or the central one."""
     backbone: Literal["fine-tuned", "frozen"] | None = None
     """A fine-tuned backbone is a part of the module. A frozen one's features are its inputs."""
+    detail: Callable[[int], int] | None = None
+    """From a picture's longer side to the frozen backbone's cells along it. With this, the map
+    joins an earlier block to the last, and a model of one view learns from single cells."""
     defaults: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     """Its own defaults for `ModelConfig`. It takes `--zoom` or `--emphasis` if they stand here."""
     recipe: "Callable[[ModelConfig], Mapping[str, Any]]" = lambda config: {}

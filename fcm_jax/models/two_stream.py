@@ -32,20 +32,19 @@ class TwoStream(Model):
         if local is not None:
             hidden = hidden[:, None, None] + nn.Dense(FEATURES, name="local")(_standardise(local))
         if views is not None:
-            # From zero, so that adding views to a model starts from its 2D result.
-            join = nn.Dense(
-                FEATURES, use_bias=False, kernel_init=nn.initializers.zeros, name="join"
-            )
-            hidden += join(self._angular(views))
+            hidden += self.angular_features(views)
         features = nn.gelu(hidden)
         return Outputs(nn.Dense(self.outputs, name="classify")(features), features)
 
-    def _angular(self, views: UInt8[Array, "B views H W 3"]) -> Float[Array, "B ... 256"]:
+    def angular_features(self, views: UInt8[Array, "B views H W 3"]) -> Float[Array, "B ... 256"]:
         pixels = views.astype(jnp.int16)
         differences = pixels - pixels[:, self.config.view_count // 2, None]
         stream = DenseFCM if self.config.task == "segment" else FCM
         network = stream(self.config, self.outputs, dtype=self.dtype, name="angular")
-        return network.features(jnp.clip(GREY + _GAIN * differences, 0, 255).astype(jnp.uint8))
+        features = network.features(jnp.clip(GREY + _GAIN * differences, 0, 255).astype(jnp.uint8))
+        # From zero, so that adding views to a model starts from its 2D result.
+        join = nn.Dense(FEATURES, use_bias=False, kernel_init=nn.initializers.zeros, name="join")
+        return join(features)
 
 
 def _standardise(features: Float[Array, "... C"]) -> Float[Array, "... C"]:

@@ -22,6 +22,7 @@ _VERSION = 1  # goes up when the features change, since it is part of the cache'
 _SCENE_AREA = 322 * 224
 # A picture is stretched to the nearest of a few shapes, since each shape is a compilation.
 _ASPECTS = np.array([1 / 3, 1 / 2, 224 / 322, 1, 322 / 224, 2, 3])
+_RATIOS = np.array([1 / 4, 1 / 3, 1 / 2, 9 / 16, 11 / 16, 3 / 4, 7 / 8, 1])  # of the two sides
 _CHUNK = 4
 
 
@@ -59,6 +60,8 @@ class FeatureExtractor:
 
     backbone: Backbone
     store: cache.Cache | None = None
+    detail: Callable[[int], int] | None = None
+    """From the pixels along a scene's longer side to the cells along it."""
 
     def of_samples(
         self, picture: Picture, augmentation: Augmentation = "none", grey: bool = False
@@ -88,10 +91,19 @@ class FeatureExtractor:
         return self._fetch(compute, "patches", side, patches)
 
     def of_scene(self, view: Picture) -> SceneFeatures:
-        """The whole view, at one size however many pixels it has."""
-        aspect = _ASPECTS[np.abs(np.log(_ASPECTS * view.shape[0] / view.shape[1])).argmin()]
-        height, width = (self._multiple(math.sqrt(_SCENE_AREA * a)) for a in (1 / aspect, aspect))
-        rows, columns = height // self.backbone.module.stride, width // self.backbone.module.stride
+        """The whole view, at the extractor's detail or else at one size however large it is."""
+        shape, stride = view.shape[:2], self.backbone.module.stride
+        if self.detail:
+            cells = self.detail(max(shape))
+            ratio = _RATIOS[np.abs(np.log(_RATIOS * max(shape) / min(shape))).argmin()]
+            sides = cells, max(1, round(cells * ratio))
+            rows, columns = sides if shape[0] > shape[1] else sides[::-1]
+        else:
+            aspect = _ASPECTS[np.abs(np.log(_ASPECTS * shape[0] / shape[1])).argmin()]
+            rows, columns = (
+                self._multiple(math.sqrt(_SCENE_AREA * a)) // stride for a in (1 / aspect, aspect)
+            )
+        height, width = rows * stride, columns * stride
 
         def compute() -> np.ndarray:
             descriptor, dense = extract(self.backbone, _resize(view, height, width)[None])

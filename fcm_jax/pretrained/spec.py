@@ -49,6 +49,11 @@ class BackboneModule(nn.Module):
         return None
 
     @nn.nowrap
+    def with_earlier_block(self) -> Self:
+        """The network whose map also holds an earlier block's channels, if it can give those."""
+        return self
+
+    @nn.nowrap
     def with_geometry(self, geometry: str) -> Self:
         raise NotImplementedError
 

@@ -48,6 +48,12 @@ class Recipe:
     adam_b2: float = 0.99
     full_rate_inputs: int | None = None
     """A layer whose units have more inputs than this learns more slowly, in proportion."""
+    dropout: bool = False
+    """Whether the model gets `dropout_seeds` in training, one for each example."""
+    noise_tolerance: float = 0.0
+    """The q of generalised cross-entropy (Zhang and Sabuncu 2018); 0 is plain cross-entropy."""
+    calibrate: bool = False
+    """Whether each validation also finds the temperature for that step's probabilities."""
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,8 +1,11 @@
 """A trained model, as evaluation, prediction and `--init-from` open it."""
 
 import dataclasses
+import hashlib
 import logging
 from pathlib import Path
+
+import jax
 
 from fcm_jax.errors import InputError
 from fcm_jax.pretrained.spec import Params
@@ -24,6 +27,19 @@ class StoredModel:
     history: tuple[LogLine, ...]
     folder: Path
     """The step's own folder."""
+
+    @property
+    def digest(self) -> str:
+        """Of the weights."""
+        return hashlib.sha256(
+            b"".join(x.tobytes() for x in jax.tree.leaves(self.params))
+        ).hexdigest()
+
+    @property
+    def temperature(self) -> float:
+        """From the last validation up to this step, if the recipe calibrates."""
+        found = (line for line in self.history[::-1] if line["step"] <= self.step)
+        return next((line["temperature"] for line in found if "temperature" in line), 1.0)
 
     @property
     def split_file(self) -> Path:
@@ -50,8 +66,10 @@ def read_model(checkpoint: str | Path) -> StoredModel:
     path = shipped.FOLDER if names_shipped(checkpoint) else Path(checkpoint)
     path = path.expanduser().resolve()
     if shipped.holds_head(path):
-        record = RunConfig.read(path / CONFIG)
-        return StoredModel(record, shipped.read_head(path), record.stop.steps, (), path)
+        record, (params, history) = RunConfig.read(path / CONFIG), shipped.read_head(path)
+        return StoredModel(
+            record, params, history[-1]["step"] if history else record.stop.steps, history, path
+        )
     if checkpoints.is_step(path):
         return _load_step(path)
     run = RunFolder(path.parent if path.name == CHECKPOINTS else path)

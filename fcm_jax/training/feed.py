@@ -6,14 +6,13 @@ from collections.abc import Iterable, Iterator
 
 import jax
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float, Int, UInt32
 
 from fcm_jax import cache
 from fcm_jax.data.resident import ResidentScenes, can_address, resident_bytes
 from fcm_jax.data.sampling import Sampler
-from fcm_jax.inference.inputs import Inputs
+from fcm_jax.inference.inputs import Inputs, make_extractor
 from fcm_jax.models.backend import micro_batch_limit
-from fcm_jax.pretrained.features import FeatureExtractor
 from fcm_jax.training.cluster import Layout
 from fcm_jax.training.plan import Plan
 from fcm_jax.training.steps import MicroBatch, local_sharding
@@ -49,12 +48,20 @@ class Feed:
     def training_batch(self, step: int) -> list[MicroBatch]:
         size, seed = self._recipe.batch_size, self._recipe.seed
         epochs, offsets = np.divmod(np.arange((step - 1) * size, step * size), len(self))
-        ids = [_order(seed, int(e), len(self))[o] for e, o in zip(epochs, offsets, strict=True)]
-        uniforms = np.random.default_rng([seed, 1, step]).random((size, 3))
-        return self._batch(np.array(ids), uniforms if self._recipe.augment else None)
+        ids = np.concatenate(
+            [_order(seed, int(e), len(self))[offsets[epochs == e]] for e in np.unique(epochs)]
+        )
+        rng = np.random.default_rng([seed, 1, step])
+        uniforms, seeds = rng.random((size, 3)), rng.integers(2**31, size=size, dtype=np.uint32)
+        return self._batch(
+            ids, uniforms if self._recipe.augment else None, seeds if self._recipe.dropout else None
+        )
 
     def _batch(
-        self, ids: Int[np.ndarray, " B"], uniforms: Float[np.ndarray, "B 3"] | None
+        self,
+        ids: Int[np.ndarray, " B"],
+        uniforms: Float[np.ndarray, "B 3"] | None,
+        seeds: UInt32[np.ndarray, " B"] | None = None,
     ) -> list[MicroBatch]:
         micro_batches = []
         for slots in self._slots:
@@ -65,6 +72,7 @@ class Feed:
             )
             targets[~real.ravel()] = 0
             inputs = self._inputs.at(places.reshape(*slots.shape, 4))
+            inputs |= {} if seeds is None else {"dropout_seeds": seeds[rows].reshape(slots.shape)}
             targets = targets.reshape(*slots.shape, *targets.shape[1:])
             micro_batches.append(jax.device_put(MicroBatch(inputs, targets), self._sharding))
         return micro_batches
@@ -72,7 +80,9 @@ class Feed:
 
 def make_feeds(plan: Plan) -> tuple[Feed, Feed]:
     """For training and for validation."""
-    extractor = FeatureExtractor(plan.backbone, cache.Cache()) if plan.backbone else None
+    extractor = (
+        make_extractor(plan.config.model, plan.backbone, cache.Cache()) if plan.backbone else None
+    )
     windows = np.concatenate([plan.train.grid, plan.validation.grid])
     inputs = Inputs(plan.config.model, extractor, plan.scenes.views, windows, plan.train.size)
     indices = np.unique(windows[:, 0]).tolist()

@@ -14,8 +14,9 @@ from fcm_jax.runs.config import RunConfig
 from fcm_jax.runs.progress import LogLine, Progress, Tally
 from fcm_jax.training import cluster, health
 from fcm_jax.training.feed import Feed
+from fcm_jax.training.losses import Sums
 from fcm_jax.training.recorder import Recorder
-from fcm_jax.training.steps import Learner, Sums, fetch_tallies
+from fcm_jax.training.steps import Learner, fetch_tallies
 from fcm_jax.training.stopping import StopRequest
 
 log = logging.getLogger(__name__)
@@ -74,6 +75,8 @@ def run_loop(
                     recorder.save(before)
                     return before.progress
                 scores = tally.means("validation_")
+                if config.recipe.calibrate:
+                    scores["temperature"] = learner.best_temperature(validation.in_order())
             if validating or step % LOG_EVERY == 0 or step == last:
                 line = {"step": step} | progress.unlogged.means() | scores
                 history = (*progress.history, line)

@@ -30,7 +30,7 @@ class TrainOptions:
     test_share: float | None = None
     """The share of each class's scenes that is kept for testing. Unset: 0.3."""
     model: str | None = None
-    """fcm, two-stream, center, angular-filter or a plugin's. Unset: fcm."""
+    """fcm, two-stream, segmenter, center, angular-filter or a plugin's. Unset: fcm."""
     backbone: str | None = None
     """The pretrained network, or none. Unset: dinov2-small for two-stream, else vgg-16."""
     task: Task | None = None
@@ -48,7 +48,7 @@ class TrainOptions:
     emphasis: float | None = None
     """How much FCM amplifies the views' differences. Unset: 1; try 6 for look-alike classes."""
     batch_size: int | None = None
-    """Over all devices. Unset: 64 patches, or 4 to 16 crops for --task segment."""
+    """Over all devices. Unset: 64 patches, 4 to 16 crops, or 256 pixels for the segmenter."""
     epochs: int | None = None
     """At most this many passes; the run stops sooner once validation loss stops falling."""
     steps: int | None = None

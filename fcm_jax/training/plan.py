@@ -2,18 +2,21 @@
 
 import dataclasses
 import hashlib
+import itertools
 import json
 import logging
 
-import jax
 import numpy as np
 
+from fcm_jax.data.duplicates import group_copies
+from fcm_jax.data.points import draw_points
 from fcm_jax.data.sampling import Sampler, make_sampler
 from fcm_jax.data.scenes import SceneSet
 from fcm_jax.data.sources import open_scenes
 from fcm_jax.data.splits import Split, make_split, read_split, read_stored_split
 from fcm_jax.errors import InputError
 from fcm_jax.inference.trained import TrainedRun
+from fcm_jax.lightfield.types import OTHER_NAME
 from fcm_jax.models.building import build_model
 from fcm_jax.models.config import ModelConfig
 from fcm_jax.pretrained.backbones import trunk_layer
@@ -66,17 +69,21 @@ def plan_run(options: TrainOptions, stored: StoredRun | None = None) -> Plan:
         data, views=views, whole_grid=model.whole_grid, read=read, synthesis=synthesis
     )
     log.info(f"Opened {scenes.source.description}")
+    log.info(f"Classes: {format_list(scenes.classes, 30)}.")
     model = dataclasses.replace(model, views=scenes.views_per_side)
     if options.emphasis not in (None, 1) and model.views == 1:
         raise InputError("--emphasis acts on differences between views, and this run reads one.")
-    if parent and parent.views == model.views == 1 and views and options.views is None:
+    has_views = any(scene.grid != (1, 1) for scene in scenes.scenes)
+    if parent and has_views and model.views == 1 and options.views is None:
         log.info("The starting model reads the central view only. --views gives it more.")
 
     split = _split(options, scenes, parent, stored)
     index = {scene.name: i for i, scene in enumerate(scenes.scenes)}
+    if model.task == "segment" and not (stored and split == stored.split):
+        split = _train_every_class(scenes, split, test_is_fixed=options.split is not None)
     train, validation = (
-        make_sampler(scenes, [index[name] for name in side], model)
-        for side in (split.train, split.validation)
+        _sampler(scenes, [index[name] for name in side], model, training)
+        for side, training in ((split.train, True), (split.validation, False))
     )
     _check_examples(scenes, train, model)
     recipe, stop = merge_recipe(options, earlier[1], model, len(train.grid), train.size)
@@ -110,10 +117,9 @@ def _open_parent(
     if path is None or (recorded and recorded.path == str(path)):
         return None, recorded
     parent = TrainedRun(read_model(path))
-    if parent.stored.is_shipped and (not options.data or options.task != "segment"):
-        raise InputError("the shipped model makes maps. Give --task segment, and --data.")
-    weights = hashlib.sha256(b"".join(leaf.tobytes() for leaf in jax.tree.leaves(parent.params)))
-    return parent, Parent(str(path), weights.hexdigest(), tuple(sorted(parent.seen.stored)))
+    if parent.stored.is_shipped and not options.data:
+        raise InputError("the shipped model comes with no data. Give --data.")
+    return parent, Parent(str(path), parent.stored.digest, tuple(sorted(parent.seen.stored)))
 
 
 def _split(
@@ -122,6 +128,9 @@ def _split(
     source = scenes.source
     if options.split:
         split = read_split(options.split, scenes.scenes)
+    elif options.test_share is not None:
+        seed = stored.config.recipe.seed if stored and options.seed is None else options.seed
+        split = make_split(scenes.scenes, seed or 0, options.test_share)
     elif stored and stored.config.data.fingerprint == source.fingerprint:
         return stored.split
     elif parent and parent.stored.config.data.fingerprint == source.fingerprint:
@@ -144,6 +153,42 @@ def _split(
     )
 
 
+def _train_every_class(scenes: SceneSet, split: Split, test_is_fixed: bool) -> Split:
+    """Moves a scene to training if it shows a class, or "other", that no training scene does."""
+    names, index = (OTHER_NAME, *scenes.classes), {s.name: i for i, s in enumerate(scenes.scenes)}
+    groups = dict(zip(index, group_copies(scenes.scenes), strict=True))
+
+    def shown(name: str) -> set[str]:
+        return set(itertools.compress(names, scenes.label_counts(index[name])))
+
+    trained, moved = set[str]().union(*map(shown, split.train)), set()
+    spare = split.validation + (() if test_is_fixed else split.test)
+    for name in spare:
+        if new := shown(name) - trained:
+            log.info(
+                f"{name} trains, since no other training scene has {format_list(sorted(new))}."
+            )
+            trained |= new
+            moved |= {other for other in spare if groups[other] == groups[name]}
+    if len(trained) == 1 and not scenes.sets:
+        raise InputError(
+            f"all labelled pixels of {scenes.source.location} are {format_list(trained)}. Label a "
+            'second class, or some of the rest as "other".'
+        )
+    if untrained := [name for name in scenes.classes if name not in trained]:
+        log.warning(f"No training pixel has only the class {format_list(untrained, 12)}.")
+    validation, test = (
+        tuple(n for n in side if n not in moved) for side in (split.validation, split.test)
+    )
+    return Split(split.train + tuple(sorted(moved)), validation, test)
+
+
+def _sampler(scenes: SceneSet, indices: list[int], model: ModelConfig, training: bool) -> Sampler:
+    if model.learns_from_points:
+        return draw_points(scenes, indices, training)
+    return make_sampler(scenes, indices, model, training)
+
+
 def _check_examples(scenes: SceneSet, train: Sampler, model: ModelConfig) -> None:
     if not len(train.grid):
         raise InputError(
@@ -163,11 +208,6 @@ def _check_examples(scenes: SceneSet, train: Sampler, model: ModelConfig) -> Non
                 f"No training patch for {format_count(len(missing), 'class')}: "
                 f"{format_list(missing)}."
             )
-    elif len(scenes.classes) < 2 and not any(scene.has_mask for scene in scenes.scenes):
-        names = format_list(scenes.classes)
-        raise InputError(
-            f"every pixel of {scenes.source.location} is {names}. Add masks or classes."
-        )
 
 
 def _disparity(ranges: list[tuple[float, float] | None]) -> tuple[float, float] | None:

@@ -21,6 +21,8 @@ _DENSE_BATCH_PIXELS = 4_500_000
 
 def default_batch_size(model: ModelConfig, window: int) -> int:
     """For examples that are `window` pixels wide."""
+    if model.learns_from_points:
+        return 256
     crops = min(max(_DENSE_BATCH_PIXELS // (model.view_count * window**2), 4), 16)
     return crops if model.task == "segment" else 64
 

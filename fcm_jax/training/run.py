@@ -73,7 +73,8 @@ def train(options: TrainOptions) -> Outcome:
             start = resumed or _first_snapshot(plan, model, feeds[0])
         params, moments = cluster.from_leader((start.params, start.moments))
         _announce(plan, count_parameters(params), progress)
-        learner = Learner(model, config.recipe, params, moments, progress.step)
+        members = plan.scenes.members if config.model.task == "segment" else None
+        learner = Learner(model, config.recipe, params, moments, progress.step, members)
         stop = stack.enter_context(stop_requests())
         progress = run_loop(config, learner, feeds, progress, recorder, stop)
         with cluster.fail_on_all_hosts():
@@ -108,6 +109,8 @@ def _first_snapshot(plan: Plan, model: nn.Module, feed: Feed) -> Snapshot:
         params["backbone"] = jax.device_get(plan.backbone.params)
     if config.parent and cluster.is_leader():
         start = plan.parent.stored if plan.parent else read_model(config.parent.path)
+        if start.digest != config.parent.digest:
+            raise InputError(f"{config.parent.path} has changed since this run began. Start anew.")
         names = (output_names(c.model, c.classes) for c in (config, start.config))
         params = carry_over(params, start.params, *names)
     zeros = jax.tree.map(np.zeros_like, params)
@@ -117,6 +120,7 @@ def _first_snapshot(plan: Plan, model: nn.Module, feed: Feed) -> Snapshot:
 def _announce(plan: Plan, parameters: int, progress: Progress) -> None:
     config, split = plan.config, plan.split
     examples = "crops" if config.model.task == "segment" else "patches"
+    examples = "pixels" if config.model.learns_from_points else examples
     log.info(
         f"Scenes: {len(split.train)} train ({len(plan.train.grid):,} {examples}), "
         f"{len(split.validation)} validation, {len(split.test)} test."

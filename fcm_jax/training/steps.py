@@ -1,9 +1,9 @@
-"""The loss, the optimiser, and their compiled steps over all devices."""
+"""The optimiser, and the compiled steps over all devices."""
 
 import functools
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -12,15 +12,15 @@ import optax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, Float
 
-from fcm_jax.models.base import Model
+from fcm_jax.models.base import Model, Outputs
 from fcm_jax.pretrained.spec import Params
 from fcm_jax.runs.config import Recipe
 from fcm_jax.runs.progress import Tally
+from fcm_jax.training.losses import Members, Sums, tally, training_loss
 
 _AXIS = "devices"
-
-Sums: TypeAlias = Float[Array, " 2+outputs"]
-"""Loss, correct answers and each class's share of the targets: a `Tally` as one array."""
+# None is below 1: a few validation scenes that are all right are no reason to be surer.
+TEMPERATURES = np.arange(10, 31) / 10
 
 
 class MicroBatch(NamedTuple):
@@ -60,16 +60,6 @@ def _slow_wide_layers(inputs: float) -> optax.GradientTransformation:
     )
 
 
-def summed_loss(
-    logits: Float[Array, "B ... outputs"], targets: Float[Array, "B ... outputs"]
-) -> tuple[Float[Array, ""], Sums]:
-    """Cross-entropy as a sum, so that micro-batches, devices and hosts add up exactly."""
-    logits, targets = (array.reshape(-1, array.shape[-1]) for array in (logits, targets))
-    loss = -(targets * jax.nn.log_softmax(logits)).sum()
-    correct = jnp.take_along_axis(targets, logits.argmax(-1, keepdims=True), -1).sum()
-    return loss, jnp.concatenate([jnp.stack([loss, correct]), targets.sum(0)])
-
-
 def fetch_tallies(sums: Sequence[Sums]) -> list[Tally]:
     """Waits for the devices."""
     rows = (row.tolist() for row in jax.device_get(sums))
@@ -90,12 +80,21 @@ class Learner:
         params: Params,
         moments: Params | None = None,
         step: int = 0,
+        members: Members | None = None,
     ) -> None:
+        """`members` gives the outputs that each label allows. Unset, each allows its own."""
         optimizer = make_optimizer(recipe)
 
+        members = np.eye(model.outputs, dtype=bool) if members is None else members
+
         def objective(params: Params, batch: MicroBatch) -> tuple[Array, Sums]:
-            outputs: Any = model.apply({"params": params}, **batch.inputs)
-            return summed_loss(outputs.logits, batch.targets)
+            variables, q = {"params": params}, recipe.noise_tolerance
+            outputs, sown = cast(
+                Any, model.apply(variables, **batch.inputs, mutable="auxiliary_logits")
+            )
+            heads = [outputs.logits, *jax.tree.leaves(sown)]
+            loss = jnp.stack([training_loss(x, batch.targets, members, q) for x in heads]).sum()
+            return loss, tally(outputs.logits, batch.targets, members)
 
         def accumulate(params: Params, totals: Any, batch: MicroBatch) -> Any:
             return optax.tree.add(totals, jax.grad(objective, has_aux=True)(params, batch))
@@ -109,6 +108,11 @@ class Learner:
         def score(params: Params, batch: MicroBatch) -> Sums:
             return jax.lax.psum(objective(params, batch)[1], _AXIS)
 
+        def score_temperatures(params: Params, batch: MicroBatch) -> Float[Array, " temperatures"]:
+            logits = cast(Outputs, model.apply({"params": params}, **batch.inputs)).logits
+            losses = jax.vmap(lambda t: tally(logits / t, batch.targets, members)[0])(TEMPERATURES)
+            return jax.lax.psum(losses, _AXIS)
+
         pmap = functools.partial(jax.pmap, axis_name=_AXIS)
         self._accumulate = pmap(accumulate, in_axes=(None, 0, 0), donate_argnums=1)
         self._update = pmap(
@@ -117,11 +121,12 @@ class Learner:
             out_axes=(None, None, 0, None),
             donate_argnums=(0, 1, 2),
         )
+        self._score_temperatures = pmap(score_temperatures, in_axes=(None, 0), out_axes=None)
         self._score = pmap(score, in_axes=(None, 0), out_axes=None)
 
         state = jax.tree.map(_zeros, jax.eval_shape(optimizer.init, params))
         state = optax.tree.set(state, count=np.int32(step), **moments or {})
-        sums = np.empty(2 + model.outputs, np.float32)
+        sums = np.empty(2 + len(members), np.float32)
         totals = jax.tree.map(lambda x: _zeros(x, jax.local_device_count()), (params, sums))
         spread = local_sharding()
         # Copies, since donation overwrites its input and a CPU device may share NumPy's memory.
@@ -141,6 +146,11 @@ class Learner:
 
     def score(self, batch: Iterable[MicroBatch]) -> Tally:
         return sum(fetch_tallies([self._score(self._params, micro) for micro in batch]), Tally())
+
+    def best_temperature(self, batches: Iterable[Iterable[MicroBatch]]) -> float:
+        """The one at which these examples' labels are likeliest."""
+        losses = [self._score_temperatures(self._params, m) for batch in batches for m in batch]
+        return float(TEMPERATURES[np.sum(jax.device_get(losses), 0).argmin()])
 
     def arrays(self) -> tuple[Params, Params]:
         """Host copies of the weights and of Adam's moments."""

@@ -1,7 +1,7 @@
 """DINOv2 (Oquab et al. 2023): a vision transformer trained without labels."""
 
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import einops
 import jax
@@ -23,6 +23,7 @@ from fcm_jax.pretrained.torch_weights import Tensors, open_tensors
 
 _TRAINED_GRID = 37
 _HEAD_WIDTH = 64
+_LONG_SEQUENCE = 400  # tokens
 
 
 class DinoV2(BackboneModule):
@@ -32,8 +33,15 @@ class DinoV2(BackboneModule):
     registers: int = 0
     """Spare tokens that keep artefacts out of the map (Darcet et al. 2024)."""
     depth: int = 12
+    earlier_block: int | None = None
+    """Its tokens, after the last norm, stand before the last block's in the map."""
     stride: ClassVar[int] = 14
     convolutional: ClassVar[bool] = False
+
+    @nn.nowrap
+    def with_earlier_block(self) -> Self:
+        """Two thirds of the way, tokens say more of texture and less of which object they are."""
+        return self.clone(earlier_block=2 * self.depth // 3)
 
     @nn.compact
     def __call__(self, images: Images) -> Features:
@@ -54,12 +62,13 @@ class DinoV2(BackboneModule):
         grid = nn.Dense(self.width, name="embed")(patches) + positions[None]
         first = jnp.broadcast_to(extra, (batch, *extra.shape))
         tokens = jnp.concatenate([first, grid.reshape(batch, -1, self.width)], axis=1)
+        norm, maps = _norm("norm"), []
         for index in range(self.depth):
             tokens = _Block(name=f"block{index}")(tokens)
-        tokens = _norm("norm")(tokens)
-        dense = tokens[:, len(extra) :]
-        descriptor = jnp.concatenate([tokens[:, 0], dense.mean(axis=1)], axis=-1)
-        return Features(descriptor, dense.reshape(grid.shape))
+            if index + 1 in (self.earlier_block, self.depth):
+                maps.append(norm(tokens)[:, len(extra) :])
+        descriptor = jnp.concatenate([norm(tokens[:, 0]), maps[-1].mean(axis=1)], axis=-1)
+        return Features(descriptor, jnp.concatenate(maps, -1).reshape(batch, rows, columns, -1))
 
 
 class _Block(nn.Module):
@@ -75,9 +84,18 @@ class _Block(nn.Module):
 
 
 def _attend(qkv: Float[Array, "B T 3*C"]) -> Float[Array, "B T C"]:
-    query, key, value = einops.rearrange(qkv, "b t (n h d) -> n b h t d", n=3, d=_HEAD_WIDTH)
-    weights = jax.nn.softmax(jnp.einsum("bhqd,bhkd->bhqk", query * _HEAD_WIDTH**-0.5, key))
-    return einops.rearrange(weights @ value, "b h t d -> b t (h d)")
+    query, key, value = einops.rearrange(qkv, "b t (n h d) -> n h b t d", n=3, d=_HEAD_WIDTH)
+
+    def attend(head: tuple[Array, Array, Array]) -> Array:
+        query, key, value = head
+        return (
+            jax.nn.softmax(jnp.einsum("...qd,...kd->...qk", query * _HEAD_WIDTH**-0.5, key)) @ value
+        )
+
+    # On a long sequence all heads' weights at once would take gigabytes.
+    heads = (query, key, value)
+    mixed = jax.lax.map(attend, heads) if qkv.shape[1] > _LONG_SEQUENCE else attend(heads)
+    return einops.rearrange(mixed, "h b t d -> b t (h d)")
 
 
 def _gelu(x: Array) -> Array:
