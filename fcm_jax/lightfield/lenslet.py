@@ -8,17 +8,21 @@ any resampled photograph moves forward, by at most a cell. Views move by their d
 import functools
 import itertools
 
+import cv2
 import numpy as np
 from jaxtyping import UInt8
 
 from fcm_jax.lightfield.lenslet_pitch import JPEG_BLOCK, LEAST_CELLS, Break, find_breaks
 from fcm_jax.lightfield.options import Grid
+from fcm_jax.lightfield.samples import to_grey
 from fcm_jax.lightfield.sweep import Sweep, measure_sweep
+from fcm_jax.lightfield.types import Picture
 
 _MOST_CELLS = 560
 _GRIDS_TRIED = 4
 _CAMERA_CELLS = 100
 """A camera's views have more pixels a side than this, and few photographs as many blocks."""
+_LYTRO_PITCHES = (10.0, 14.3)
 
 
 def find_lenslet_grid(grey: UInt8[np.ndarray, "H W"], lossy: bool) -> Grid | None:
@@ -28,6 +32,33 @@ def find_lenslet_grid(grey: UInt8[np.ndarray, "H W"], lossy: bool) -> Grid | Non
         if _holds_views(grey, rows, columns, lossy):
             return rows.pitch, columns.pitch
     return None
+
+
+def is_sensor_image(picture: Picture) -> bool:
+    """Whether bright discs lie on an exact hexagonal grid along the rows, as microlenses do."""
+    side = min(512, min(picture.shape[:2]) // 32 * 32)
+    if side < 128:
+        return False
+    top, left = ((length - side) // 2 for length in picture.shape[:2])
+    crop = picture[top : top + side, left : left + side]
+    grey = to_grey(crop).astype(np.float32)
+    shading = grey / (cv2.blur(grey, (41, 41)) + 4) - 1
+    window = cv2.createHanningWindow((side, side), cv2.CV_32F) ** 2
+    spectrum = np.fft.fft2(shading * window)
+    y, x = np.meshgrid(*[np.fft.fftfreq(side, 1 / side)] * 2, indexing="ij", sparse=True)
+    power = np.abs(spectrum) ** 2 * (np.abs(np.hypot(y, x) - side / 10) < side / 10 - side / 40)
+    row, column = np.unravel_index(power.argmax(), power.shape)
+    # Such a grid is three waves, 120 degrees apart, whose crests meet in the discs.
+    waves = (x[0, column] + 1j * y[row, 0]) * np.exp(2j * np.pi / 3 * np.arange(3))
+    at = np.rint([waves.imag, waves.real]).astype(int)
+    at[:, 2] = -at[:, 0] - at[:, 1]
+    shares = [power[np.ix_(a + np.arange(-2, 3), b + np.arange(-2, 3))].sum() for a, b in at.T]
+    if min(shares) <= 0.08 * power.sum() or np.abs(at).min() > 1 + 0.02 * abs(waves[0]):
+        return False
+    pitch = side / abs(waves[0]) * 2 / 3**0.5
+    # Colour is as likely a photograph of a honeycomb, unless the pitch is that of a camera.
+    is_raw = np.ptp(crop, axis=-1).max() <= 2 or np.isclose(pitch, _LYTRO_PITCHES, 0.015).any()
+    return bool(is_raw and spectrum[*at].prod().real > 0)
 
 
 def _likeliest_pairs(
@@ -57,9 +88,11 @@ def _holds_views(grey: np.ndarray, down: Break, across: Break, lossy: bool) -> b
     axes = _Axis(cells.transpose(2, 3, 0, 1), down), _Axis(cells, across)
     if lossy and down.pitch != across.pitch and any(axis.may_be_blocks for axis in axes):
         return False
+    if not _shows_scene(cells):
+        return False
     if all(axis.moves for axis in axes):
         return True
-    if grey.shape[0] % down.pitch or grey.shape[1] % across.pitch or not _shows_scene(cells):
+    if grey.shape[0] % down.pitch or grey.shape[1] % across.pitch:
         return False
     is_square = down.pitch == across.pitch >= 5 and down.pitch % JPEG_BLOCK
     for one, other in (axes, axes[::-1]):

@@ -9,24 +9,20 @@ from pathlib import Path
 from typing import TypeAlias
 
 import cv2
-import h5py
 import numpy as np
-import scipy.io
 from jaxtyping import Bool, Int, UInt8
-from PIL import Image, ImageOps
 
 from fcm_jax.errors import InputError
+from fcm_jax.lightfield.arrays import read_values
+from fcm_jax.lightfield.images import IMAGE_SUFFIXES, read_image
+from fcm_jax.lightfield.samples import Samples
 from fcm_jax.lightfield.types import IGNORE, LabelMap
 
-MASK_READER_VERSION = 1
+MASK_READER_VERSION = 2
 """Part of every cache key. Raise it when a mask would be read differently."""
 
-_LOSSY_FORMATS = {"JPEG", "MPO", "WEBP"}
-_ARRAY_SUFFIXES = {".npy", ".mat"}
-MASK_SUFFIXES = {
-    *(".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pbm", ".pgm", ".ppm"),
-    *_ARRAY_SUFFIXES,
-}
+_ARRAY_SUFFIXES = {".npy", ".npz", ".mat"}
+MASK_SUFFIXES = (IMAGE_SUFFIXES - {".hdr", ".pfm"}) | _ARRAY_SUFFIXES
 
 BLACK, WHITE = (0, 0, 0), (255, 255, 255)
 
@@ -112,7 +108,9 @@ def fit_to_scene(
     height, width = size
     if labels.shape == size:
         return labels
-    for rows, columns in (grid, grid[::-1]):  # The reader may have swapped the view axes.
+    # The reader may have swapped the view axes, and flipping an even one costs it a view.
+    stored = list(itertools.product(*({side, side + side % 2 * (grid != (1, 1))} for side in grid)))
+    for rows, columns in (*stored, *(sides[::-1] for sides in stored)):
         if labels.shape == (rows * height, columns * width):
             if mosaic:
                 return labels.reshape(rows, height, columns, width)[rows // 2, :, columns // 2]
@@ -125,68 +123,28 @@ def fit_to_scene(
 
 def _load(path: Path) -> tuple[Pixels, Int[np.ndarray, "256 3"] | None, bool]:
     """Pixels of one or three channels, their palette if they index one, and whether lossy."""
-    try:
-        if path.suffix.lower() in _ARRAY_SUFFIXES:
-            pixels, palette, lossy = _load_array(path)[..., None], None, False
-        else:
-            pixels, palette, lossy = _load_picture(path)
-    except (
-        *(OSError, ValueError, EOFError, SyntaxError),
-        *(Image.DecompressionBombError, scipy.io.matlab.MatReadError),
-    ) as error:
-        raise InputError(f"{path}: the mask cannot be read ({error}). Save it as PNG.") from None
+    if path.suffix.lower() in _ARRAY_SUFFIXES:
+        plane = read_values(path).squeeze()
+        if plane.ndim != 2 or plane.dtype.kind not in "buif":
+            raise InputError(f"{path}: it is no two-dimensional array of ids. Save it as one.")
+        return _to_ids(path, plane[..., None]), None, False
+    samples = read_image(path)
+    # A palette of greys is only a way to store levels.
+    if samples.palette is not None and np.ptp(samples.palette[:, :3], axis=1).any():
+        return samples.values, _on_black(Samples(samples.palette[None]))[0].astype(np.int32), False
+    pixels = _on_black(samples)
     if pixels.shape[-1] == 3 and (pixels[..., 1:] == pixels[..., :1]).all():
         pixels = pixels[..., :1]
-    return _to_ids(path, pixels), palette, lossy
+    return _to_ids(path, pixels), None, samples.lossy
 
 
-def _load_picture(path: Path) -> tuple[np.ndarray, np.ndarray | None, bool]:
-    with Image.open(path) as stored:
-        # Only lossless WebP has a VP8L chunk.
-        lossy = stored.format in _LOSSY_FORMATS and not (
-            stored.format == "WEBP" and b"VP8L" in path.read_bytes()[:64]
-        )
-        image = ImageOps.exif_transpose(stored)
-    if image.mode == "P":
-        colours = np.reshape(image.getpalette() or [], (-1, 3))
-        if np.ptp(colours, axis=1).any():  # A palette of greys is only a way to store levels.
-            swatch = image.crop((0, 0, 256, 1))
-            swatch.putdata(range(256))
-            palette = _on_black(np.asarray(swatch.convert("RGBA")))[0].astype(np.int32)
-            return np.asarray(image)[..., None], palette, False
-    if image.mode in ("L", "I", "F") or image.mode.startswith("I;16"):
-        return np.asarray(image)[..., None], None, lossy
-    pixels = np.asarray(image.convert("RGBA"))
-    if image.mode in ("RGB", "RGBA") and not lossy:
-        # Pillow keeps only the high byte of 16-bit colour, where small ids are all zero.
-        deep = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR)
-        if deep is not None and deep.dtype == np.uint16:
-            pixels = np.dstack([deep[..., ::-1], pixels[..., 3]])
-    return _on_black(pixels), None, lossy
-
-
-def _on_black(pixels: Int[np.ndarray, "H W 4"]) -> Int[np.ndarray, "H W 3"]:
+def _on_black(samples: Samples) -> Pixels:
     """What a painter left transparent is "other"."""
-    colours, alpha = pixels[..., :3], pixels[..., 3:]
-    if alpha.min() == alpha.max():
+    colours, alpha = samples.colours, samples.alpha
+    if alpha is None or alpha.min() == alpha.max():
         return colours
-    painted = alpha > alpha.max() // 2
-    return colours * painted if (colours * painted).any() else alpha.repeat(3, -1)
-
-
-def _load_array(path: Path) -> np.ndarray:
-    if path.suffix.lower() == ".npy":
-        arrays = [np.load(path, allow_pickle=False)]
-    elif h5py.is_hdf5(path):
-        with h5py.File(path) as file:
-            arrays = [item[()].T for item in file.values() if isinstance(item, h5py.Dataset)]
-    else:
-        arrays = [item for item in scipy.io.loadmat(path).values() if isinstance(item, np.ndarray)]
-    planes = [array.squeeze() for array in arrays if array.dtype.kind in "buif"]
-    planes = [plane for plane in planes if plane.ndim == 2 and plane.size]
-    if len(planes) != 1:
-        raise ValueError(f"it holds {len(planes)} two-dimensional arrays of numbers, not one")
-    return planes[0]
+    painted = colours * (alpha > alpha.max() / 2)[..., None]
+    return painted if painted.any() else alpha[..., None].repeat(3, -1)
 
 
 def _to_ids(path: Path, pixels: np.ndarray) -> Pixels:

@@ -1,7 +1,8 @@
 """Tells a mosaic of views from a photograph, and finds its grid.
 
-A mosaic has seams between tiles that look alike. So has a tiled wall or a repeated texture, so
-the tiles must also differ as views do: by parallax, or by the vignetting of the outer views.
+A mosaic has seams, or a plain background, between tiles that look alike. So has a tiled wall or a
+repeated texture, so the tiles must also differ as views do: by parallax, or by the vignetting of
+the outer views.
 """
 
 import dataclasses
@@ -15,6 +16,7 @@ from jaxtyping import Float, UInt8
 from fcm_jax.lightfield.lenslet_pitch import sample_lines
 from fcm_jax.lightfield.likeness import best_match, fine_detail, thumbnail
 from fcm_jax.lightfield.options import Grid
+from fcm_jax.lightfield.parallax import find_disorder
 from fcm_jax.lightfield.sweep import Sweep, measure_sweep
 
 _COUNTS = range(2, 33)
@@ -30,8 +32,10 @@ class Mosaic:
     """Like tiles with seams between them."""
 
     grid: Grid
-    certain: bool
-    """False where the tiles differ, but too faintly to tell views from a repeated picture."""
+    size: tuple[int, int]
+    """The nearest height and width that are whole tiles."""
+    doubt: str | None
+    """Why the tiles cannot be read as views without the user's word."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,6 +46,8 @@ class _Seams:
     evidence: float
     dominant: bool
     """No line in a tile is as sharp as its border."""
+    plain: bool = False
+    """The borders do not show, as they run through a plain background."""
 
 
 def find_mosaic(grey: UInt8[np.ndarray, "H W"], lossy: bool) -> Mosaic | None:
@@ -54,43 +60,58 @@ def find_mosaic(grey: UInt8[np.ndarray, "H W"], lossy: bool) -> Mosaic | None:
     ]
     ranked = sorted(pairs, key=lambda pair: -pair[0].evidence * pair[1].evidence)
     for down, across in ranked[:_GRIDS_TRIED]:
-        tiles = rearrange(grey, "(u y) (v x) -> u v y x", u=down.count, v=across.count)
+        grid = down.count, across.count
+        height, width = (round(side / n) * n for side, n in zip(grey.shape, grid, strict=True))
+        resized = (height, width) != grey.shape
+        whole = cv2.resize(grey, (width, height)) if resized else grey
+        tiles = rearrange(whole, "(u y) (v x) -> u v y x", u=down.count, v=across.count)
         lines = tiles[down.count // 2], tiles[:, across.count // 2].transpose(0, 2, 1)
         # Where lines as sharp as the seams cross the tiles too, it may be a wall: ask for more.
         least, enough = (0.6, any) if down.dominant or across.dominant else (0.85, all)
         if min(map(_likeness, lines)) < least or not any(map(_repeats_once, lines)):
             continue
         sweeps = [_sweeps(line) for line in lines]
-        if enough(map(_show_parallax, sweeps)) or all(map(_is_vignetted, lines)):
-            return Mosaic((down.count, across.count), certain=True)
+        moves = enough(map(_show_parallax, sweeps))
         repeated = (tiles[0] == tiles[0, 0]).all() or (lossy and sweeps[0][0].contrast > 1.5)
-        if down.dominant and across.dominant and not repeated:
-            return Mosaic((down.count, across.count), certain=False)
-        return None
+        if moves and resized:
+            doubt = f"its {grey.shape[1]}x{grey.shape[0]} pixels do not divide into them"
+        elif moves and "one line" in (disorder := find_disorder(tiles[..., None].repeat(3, -1)) or ""):
+            doubt = disorder
+        elif moves or (all(map(_is_vignetted, lines)) and not resized):
+            doubt = None
+        elif down.dominant and across.dominant and not (repeated or resized):
+            doubt = "no clear parallax"
+        else:
+            return None
+        return Mosaic(grid, (height, width), doubt)
     return None
 
 
 def _find_seams(grey: UInt8[np.ndarray, "H W"]) -> list[_Seams]:
-    """The numbers of equal parts whose borders are sharper than the picture beside them."""
+    """The numbers of equal parts whose borders are sharper than the picture, or have no detail."""
     height, width = grey.shape
-    counts = [n for n in _COUNTS if width % n == 0 and width >= n * _LEAST_SIDE]
-    if not counts or height < 2 * _LEAST_SIDE:
+    if min(height, width) < 2 * _LEAST_SIDE:
         return []
     steps = np.abs(np.diff(sample_lines(grey))).mean(axis=0) + 0.01
     found = []
-    for count in counts:
+    for count in _COUNTS[: width // _LEAST_SIDE - 1]:
         side = width // count
-        borders = np.arange(1, count) * side - 1
+        borders = np.rint(np.arange(1, count) * width / count).astype(int) - 1
         # Eight pixels away lies the next edge of a JPEG block.
         near, blocks = (steps[borders[:, None] + at] for at in ([-3, -2, 2, 3], [-8, 8]))
         ratios = steps[borders] / np.maximum(np.median(near, axis=1), blocks.min(axis=1))
-        folded = steps[: width - side].reshape(count - 1, side).mean(axis=0)
+        parts = steps[borders[:, None] + np.arange(1 - side, 1)]
+        folded = parts.mean(axis=0)
         # The edges of lenslets come again and again, on both sides.
         pitches = np.arange(2, min(_WIDEST_LENSLET, side // 3) + 1)
         echoes = folded[pitches[:, None] * [-2, -1, 1, 2] - 1].min(axis=1)
         if np.mean(ratios > 1.1) > 0.55 and folded[-1] > 1.15 * echoes.max():
             evidence = np.log(ratios).mean() * (count - 1) ** 0.75
             found.append(_Seams(count, evidence, folded[-1] > 1.3 * folded[:-1].max()))
+        elif near.mean(axis=1).max() < 0.4 * np.quantile(folded, 0.9) and np.ptp(
+            parts.mean(axis=1)
+        ) < 0.5 * folded.mean():
+            found.append(_Seams(count, 0.1 * count, dominant=False, plain=True))
     return found
 
 

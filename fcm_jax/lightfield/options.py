@@ -26,6 +26,11 @@ def parse_grid(grid: int | tuple[int, int] | str | None) -> Grid | None:
     return int(match[1]), int(match[2] or match[1])
 
 
+def is_auto(view_axes: str | None) -> bool:
+    """Whether the correction is left to each input's own parallax."""
+    return (view_axes or "").strip().lower() == "auto"
+
+
 def parse_view_axes(view_axes: str | None) -> int:
     """The one of `geometry.SYMMETRIES` that the corrections, done left to right, add up to."""
     grid = _MARKED_GRID
@@ -33,7 +38,7 @@ def parse_view_axes(view_axes: str | None) -> int:
         if word.strip() not in _CORRECTIONS:
             raise InputError(
                 f"--view-axes {view_axes} is not known. Give swap, flip-rows or flip-columns, "
-                "or several with commas; `fcm inspect` prints the value that a file needs."
+                "several with commas, or auto alone; `fcm inspect` prints the value that a file needs."
             )
         grid = transform_plane(grid, _CORRECTIONS[word.strip()])
     return next(s for s in range(SYMMETRIES) if (transform_plane(_MARKED_GRID, s) == grid).all())
@@ -41,7 +46,8 @@ def parse_view_axes(view_axes: str | None) -> int:
 
 def combine_view_axes(given: str | None, needed: str | None) -> str:
     """The whole value to pass, when a light field read with `given` still needs `needed`."""
-    symmetry = parse_view_axes(f"{given or 'none'},{needed or 'none'}")
+    done = given if given and not is_auto(given) else "none"
+    symmetry = parse_view_axes(f"{done},{needed or 'none'}")
     values = [
         swap + flips
         for swap in ("", "swap,")

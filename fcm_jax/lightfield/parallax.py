@@ -7,11 +7,12 @@ import cv2
 import numpy as np
 from jaxtyping import Float, UInt8
 
-from fcm_jax.lightfield.options import combine_view_axes
+from fcm_jax.lightfield.geometry import transform_plane
+from fcm_jax.lightfield.options import combine_view_axes, is_auto, parse_view_axes
 from fcm_jax.lightfield.samples import to_grey
 from fcm_jax.lightfield.types import LightField
 
-__all__ = ["Parallax", "combine_view_axes", "measure_parallax"]
+__all__ = ["Parallax", "combine_view_axes", "correct_view_axes", "find_disorder", "measure_parallax"]
 
 Grey: TypeAlias = UInt8[np.ndarray, "H W"]
 Vectors: TypeAlias = Float[np.ndarray, "points 2"]
@@ -24,6 +25,9 @@ _WIDEST_REACH = 3
 _LEAST_SHIFT = 0.15
 """Pixels, over the whole baseline. A point that moves less says nothing about direction."""
 _LEAST_VOTES = 10
+_ORDER_POINTS = 48
+_LEAST_STEP = 0.08
+"""Pixels. Between the views of a real camera, smaller steps are too uneven to show an order."""
 _DIRECTIONS = {
     "none": (1, 0, 0, 1),
     "flip-rows": (1, 0, 0, -1),
@@ -68,6 +72,76 @@ def measure_parallax(light_field: LightField) -> Parallax | None:
     disparity = disparity[np.isfinite(disparity)]
     low, high = np.percentile(disparity, [5, 95]) if len(disparity) else (0, 0)
     return Parallax(float(low), float(high), view_axes, confirmed=verdict == "none")
+
+
+def correct_view_axes(light_field: LightField, view_axes: str | None) -> tuple[LightField, str]:
+    """Applies `--view-axes` without copying. Also returns the value that `auto` stood for."""
+    if is_auto(view_axes):
+        parallax = measure_parallax(light_field)
+        view_axes = parallax.view_axes if parallax else None
+    symmetry = parse_view_axes(view_axes)
+    # An even axis is flipped about its central view, so its first view has no place to go.
+    rows, columns = light_field.shape[:2]
+    top, left = bool(symmetry & 2) and rows % 2 == 0, bool(symmetry & 1) and columns % 2 == 0
+    return transform_plane(light_field[int(top) :, int(left) :], symmetry), view_axes or "none"
+
+
+def find_disorder(light_field: LightField) -> str | None:
+    """How the views are out of order, where their parallax clearly shows it.
+
+    Every step from a view to its neighbour must move the picture as the steps through the centre
+    do. A view in the wrong place makes some step go backward or sideways.
+    """
+    rows, columns, height, width = light_field.shape[:4]
+    if min(rows, columns) < 2:
+        return None
+    shrink = -(-max(height, width) // _LONGEST_SIDE)
+    views = np.array([[_grey(view, shrink) for view in row] for row in light_field])
+    points = _corners(views[rows // 2, columns // 2])[:_ORDER_POINTS]
+    if len(points) < _LEAST_VOTES:
+        return None
+    steps = _steps(views, points), _steps(views.swapaxes(0, 1), points)
+    across, down = (np.median(np.nan_to_num(lines[len(lines) // 2]), axis=0) for lines in steps)
+    axes = ("row", steps[0], across, down), ("column", steps[1], down, across)
+    wrong = 0
+    for name, lines, own, other in axes:
+        if np.sqrt(np.mean(own**2) * 2) < _LEAST_STEP:
+            continue
+        ratio = _multiples(other, [own])[0] / (lines.shape[1] + 1)
+        if abs(abs(ratio) - 1) < 0.25:
+            return "they lie on one line, as on a rail or in a Looking Glass quilt"
+        found = np.array([[_multiples(step, [own, other]) for step in line] for line in lines])
+        direction = np.sign(np.median(np.nan_to_num(found[..., 0]).round(), axis=1))
+        turns = direction[1:] * direction[:-1]
+        if np.sum(turns < 0) > max(np.sum(turns > 0), len(lines) > 2):
+            return f"they are in snaking order, with every second {name} reversed"
+        wrong += np.sum((found[..., 0] < -0.7) | (np.abs(found[..., 1]) > 0.8))
+    return "some lie in the wrong places" if wrong > 1 else None
+
+
+def _steps(views: UInt8[np.ndarray, "U V H W"], points: Vectors) -> Float[np.ndarray, "U V-1 P 2"]:
+    """How each point moves from each view to the next in its row. NaN beside a dark view."""
+    brightness = views[..., ::8, ::8].mean(axis=(2, 3))
+    lit = brightness > 0.6 * np.median(brightness)
+    steps = np.full((len(views), views.shape[1] - 1, *points.shape), np.nan, np.float32)
+    for row, column in np.argwhere(lit[:, 1:] & lit[:, :-1]):
+        steps[row, column] = _track(views[row, column], views[row, column + 1], points, None)
+    return steps
+
+
+def _multiples(step: Vectors, basis: list[Vectors]) -> Float[np.ndarray, " basis"]:
+    """The step as a sum of multiples of the basis. NaN unless that explains nearly all of it."""
+    design = np.stack(basis, axis=-1)
+    kept = np.isfinite(step).all(axis=1)
+    if kept.sum() >= _LEAST_VOTES:
+        # Points that were lost without notice must not outweigh the rest.
+        sizes = np.linalg.norm(step, axis=1)
+        kept &= sizes <= 3 * np.quantile(sizes[kept], 0.75)
+        design, target = design[kept].reshape(-1, len(basis)), step[kept].ravel()
+        multiples = np.linalg.lstsq(design, target, rcond=0.15)[0]
+        if np.sum((design @ multiples - target) ** 2) < 0.25 * np.sum(target**2):
+            return multiples
+    return np.full(len(basis), np.nan)
 
 
 def _grey(view: np.ndarray, shrink: int) -> Grey:

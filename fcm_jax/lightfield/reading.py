@@ -1,26 +1,28 @@
 """Any stored light field, or a photograph, to one array."""
 
 import dataclasses
+import math
 from pathlib import Path
 from typing import get_args
 
+import cv2
 import numpy as np
+from jaxtyping import Bool
 
 from fcm_jax.errors import InputError
 from fcm_jax.lightfield.arrays import ARRAY_SUFFIXES, read_array
-from fcm_jax.lightfield.geometry import transform_plane
-from fcm_jax.lightfield.images import IMAGE_SUFFIXES, read_image
-from fcm_jax.lightfield.lenslet import find_lenslet_grid
+from fcm_jax.lightfield.images import IMAGE_SUFFIXES, open_image
+from fcm_jax.lightfield.lenslet import find_lenslet_grid, is_sensor_image
 from fcm_jax.lightfield.mosaic import find_mosaic
-from fcm_jax.lightfield.options import Grid, combine_view_axes, parse_grid, parse_view_axes
-from fcm_jax.lightfield.samples import describe_samples, to_grey, to_rgb8
+from fcm_jax.lightfield.options import Grid, is_auto, parse_grid, parse_view_axes
+from fcm_jax.lightfield.parallax import correct_view_axes
+from fcm_jax.lightfield.samples import to_grey
 from fcm_jax.lightfield.types import Layout, LightField, Picture, ReadOptions
-from fcm_jax.lightfield.view_folders import is_view_folder, read_views, view_files
+from fcm_jax.lightfield.view_folders import is_view_folder, read_pages, read_views, view_files
 
 __all__ = [
     "READER_VERSION",
     "Reading",
-    "combine_view_axes",
     "is_scene",
     "is_scene_file",
     "is_view_folder",
@@ -29,10 +31,12 @@ __all__ = [
     "scene_files",
 ]
 
-READER_VERSION = 1
+READER_VERSION = 2
 """Part of every cache key. Raise it when a file may be read differently than before."""
 
 _RAW_SUFFIXES = frozenset({".lfr", ".lfp"})
+_DECODE_FIRST = "Decode it first, with Lytro Power Tools, the Light Field Toolbox or PlenoptiCam"
+_HIDDEN_GREY = 128
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,6 +48,10 @@ class Reading:
     samples: str
     """Such as "16-bit"."""
     notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    """What may be amiss with the input, for every command to show."""
+    opaque: Bool[np.ndarray, "H W"] | None = None
+    """Set only for a photograph with transparent pixels, which `light_field` holds as grey."""
 
 
 def read_light_field(
@@ -52,33 +60,41 @@ def read_light_field(
     layout: Layout | None = None,
     grid: int | tuple[int, int] | str | None = None,
     view_axes: str | None = None,
+    white_level: float | None = None,
+    gamma: float | None = None,
 ) -> LightField:
     """Reads every view of a light field as `uint8[U, V, H, W, 3]`; a photograph has U = V = 1.
 
     Args:
-        path: A lenslet image, a mosaic, a folder of views, a `.mat`, `.h5` or `.npy` file, or a
-            photograph.
+        path: A lenslet image, a mosaic, a folder of views, an array file, or a photograph.
         layout: How the views are stored. Worked out from the pixels and names when left out.
         grid: Views per side, or (rows, columns), or "14x14". Worked out likewise.
-        view_axes: Corrections to the view axes, such as "swap" or "swap,flip-rows".
+        view_axes: Corrections to the view axes, such as "swap" or "swap,flip-rows", or "auto".
+        white_level: The sample value of white in files of more than 8 bits, such as 4095.
+        gamma: The gamma to give a file of linear light, such as 2.2.
 
     Raises:
         InputError: The input is damaged, too large or ambiguous. The message gives the remedy.
     """
     sides = parse_grid(grid)
-    options = ReadOptions(layout, f"{sides[0]}x{sides[1]}" if sides else None, view_axes)
-    return read(Path(path), options).light_field
+    grid = f"{sides[0]}x{sides[1]}" if sides else None
+    return read(Path(path), ReadOptions(layout, grid, view_axes, white_level, gamma)).light_field
 
 
 def read(path: Path, options: ReadOptions) -> Reading:
     """Reads a scene, and tells how."""
-    grid, symmetry = parse_grid(options.grid), parse_view_axes(options.view_axes)
+    grid, auto = parse_grid(options.grid), is_auto(options.view_axes)
+    parse_view_axes(None if auto else options.view_axes)
     if options.layout not in (None, *get_args(Layout)):
         raise InputError(f"--layout {options.layout} is not one of {', '.join(get_args(Layout))}.")
-    reading = _read_stored(path, options.layout, grid)
+    for flag, value in (("--white-level", options.white_level), ("--gamma", options.gamma)):
+        if value is not None and not 0 < value < math.inf:
+            raise InputError(f"{flag} {value} is not possible. Give a number above 0.")
+    reading = _read_stored(path, grid, options)
+    light_field, applied = correct_view_axes(reading.light_field, options.view_axes)
+    notes = reading.notes + (f"read with --view-axes {applied}",) * (auto and applied != "none")
     # Up to here the views are strides over the stored pixels, so this is the only copy.
-    light_field = np.ascontiguousarray(transform_plane(reading.light_field, symmetry))
-    return dataclasses.replace(reading, light_field=light_field)
+    return dataclasses.replace(reading, light_field=np.ascontiguousarray(light_field), notes=notes)
 
 
 def is_scene_file(path: Path) -> bool:
@@ -99,26 +115,28 @@ def scene_files(path: Path) -> list[Path]:
     return view_files(path) if path.is_dir() else [path]
 
 
-def _read_stored(path: Path, layout: Layout | None, grid: Grid | None) -> Reading:
+def _read_stored(path: Path, grid: Grid | None, options: ReadOptions) -> Reading:
     if not path.exists():
         raise InputError(f"{path}: there is no such file or folder. Check the path.")
     if path.suffix.lower() in _RAW_SUFFIXES and not path.is_dir():
-        raise InputError(
-            f"{path}: a raw Lytro capture needs its camera's calibration. Decode it first, with "
-            "Lytro Power Tools, the MATLAB Light Field Toolbox or PlenoptiCam."
-        )
+        raise InputError(f"{path}: a raw Lytro capture needs its calibration. {_DECODE_FIRST}.")
     if path.is_dir():
-        _check_layout(path, layout, "a folder", "views")
-        views = read_views(path, grid, certain=layout is not None)
-        reading = Reading(views.light_field, "views", views.samples, (views.note,))
+        _check_layout(path, options.layout, "a folder", "views")
+        light_field, samples, note = read_views(path, grid, options)
+        reading = Reading(light_field, "views", samples, (note,))
     elif path.suffix.lower() in ARRAY_SUFFIXES:
-        reading = _read_array_file(path, layout, grid)
+        reading = _read_array_file(path, grid, options)
     else:
-        _check_layout(path, layout, "an image", "lenslet", "mosaic", "photo")
-        reading = _read_image_file(path, layout, grid)
+        reading = _read_image_file(path, grid, options)
     rows, columns = reading.light_field.shape[:2]
     if grid not in (None, (rows, columns)):
         raise InputError(f"{path}: it holds {rows}x{columns} views. Leave --grid out, or match it.")
+    if path.is_dir() and rows != columns and not grid:
+        warning = (
+            f"Its grid of {rows}x{columns} views is not square. If it has lost an outer row or "
+            "column, the central view may be the wrong one."
+        )
+        return dataclasses.replace(reading, warnings=(warning,))
     return reading
 
 
@@ -130,8 +148,8 @@ def _check_layout(path: Path, layout: Layout | None, kind: str, *possible: Layou
         )
 
 
-def _read_array_file(path: Path, layout: Layout | None, grid: Grid | None) -> Reading:
-    array = read_array(path, grid)
+def _read_array_file(path: Path, grid: Grid | None, options: ReadOptions) -> Reading:
+    array, layout = read_array(path, grid, options), options.layout
     if array.has_views:
         _check_layout(path, layout, "an array of views", "array")
         return Reading(array.light_field, "array", array.samples, (array.note,))
@@ -140,12 +158,23 @@ def _read_array_file(path: Path, layout: Layout | None, grid: Grid | None) -> Re
     return Reading(light_field, layout, array.samples, (array.note,))
 
 
-def _read_image_file(path: Path, layout: Layout | None, grid: Grid | None) -> Reading:
-    image = read_image(path)
-    samples, lossy = describe_samples(image.samples.dtype, image.white), image.lossy
-    picture = to_rgb8(image.samples, image.white)
-    del image  # deep samples take up to five times the memory of the picture
-    return Reading(*_unpack(path, picture, layout, grid, lossy), samples)
+def _read_image_file(path: Path, grid: Grid | None, options: ReadOptions) -> Reading:
+    with open_image(path) as image:
+        if len(image.pages) > 1 and options.layout in (None, "views", "array") and grid != (1, 1):
+            light_field, description, note = read_pages(image, grid, options)
+            return Reading(light_field, "views", description, (note,))
+        _check_layout(path, options.layout, "an image", "lenslet", "mosaic", "photo")
+        samples, count = image.decode(), len(image.pages) + image.left_out
+    scale, opaque, lossy = samples.scale(path, options), samples.opaque(), samples.lossy
+    picture, description = samples.to_rgb8(scale), scale.describe(samples.values.dtype)
+    del image, samples  # Deep samples take up to five times the memory of the picture.
+    light_field, layout = _unpack(path, picture, options.layout, grid, lossy)
+    warnings = (f"Only one of its {count} frames or pages was read.",) * (count > 1)
+    if layout != "photo" or opaque is None:
+        return Reading(light_field, layout, description, (), warnings)
+    picture[~opaque] = _HIDDEN_GREY
+    note = f"{1 - opaque.mean():.0%} of it is transparent, and is no material"
+    return Reading(picture[None, None], layout, description, (note,), warnings, opaque)
 
 
 def _unpack(
@@ -154,13 +183,10 @@ def _unpack(
     """The views that one picture holds, without copying them."""
     if layout == "photo" or grid == (1, 1):
         return picture[None, None], "photo"
-    height, width = picture.shape[:2]
-    if grid:
-        _check_divides(path, picture, grid)
-    if not (layout and grid):
-        layout, grid = _detect(path, picture, layout, grid, lossy)
-        _check_divides(path, picture, grid)
-    rows, columns = grid
+    if not (layout and grid) or (layout == "mosaic" and any(np.mod(picture.shape[:2], grid))):
+        layout, grid, picture = _detect(path, picture, layout, grid, lossy)
+    _check_divides(path, picture, grid)
+    (height, width), (rows, columns) = picture.shape[:2], grid
     if layout == "lenslet":
         cells = picture.reshape(height // rows, rows, width // columns, columns, 3)
         return cells.transpose(1, 3, 0, 2, 4), layout
@@ -179,22 +205,34 @@ def _check_divides(path: Path, picture: Picture, grid: Grid) -> None:
 
 def _detect(
     path: Path, picture: Picture, layout: Layout | None, grid: Grid | None, lossy: bool
-) -> tuple[Layout, Grid]:
+) -> tuple[Layout, Grid, Picture]:
+    """The layout, the grid, and the picture, which for a resized mosaic is made whole tiles."""
     grey = to_grey(picture)
     mosaic = None if layout == "lenslet" else find_mosaic(grey, lossy)
-    if mosaic and (mosaic.certain or layout or grid == mosaic.grid):
-        return "mosaic", grid or mosaic.grid
-    if mosaic:
+    if mosaic and grid in (None, mosaic.grid):
+        rows, columns = mosaic.grid
+        if mosaic.doubt and not (layout or grid):
+            raise InputError(
+                f"{path}: it holds {rows}x{columns} repeated tiles, but {mosaic.doubt}. Pass "
+                f"--layout mosaic --grid {rows}x{columns} to read them as views, or --layout photo."
+            )
+        if mosaic.size != grey.shape:
+            picture = cv2.resize(picture, mosaic.size[::-1], interpolation=cv2.INTER_CUBIC)
+        return "mosaic", mosaic.grid, picture
+    if grid:
+        _check_divides(path, picture, grid)
+    if mosaic and grid:
+        return "mosaic", grid, picture
+    if not (layout or grid) and is_sensor_image(picture):
         raise InputError(
-            f"{path}: it has like tiles with no clear parallax, so it may be views or a repeated "
-            f"picture. Pass --layout mosaic --grid {mosaic.grid[0]}x{mosaic.grid[1]}, or "
-            "--layout photo."
+            f"{path}: it looks like a raw sensor image, with microlenses on a hexagonal grid. "
+            f"{_DECODE_FIRST}. If it is a photograph, pass --layout photo."
         )
     if layout != "mosaic" and (pitch := find_lenslet_grid(grey, lossy)):
-        return "lenslet", grid or pitch
+        return "lenslet", grid or pitch, picture
     if layout or grid:
         raise InputError(
             f"{path}: its pixels do not show how it holds its views. Pass both --layout "
             "(lenslet or mosaic) and --grid ROWSxCOLUMNS, or --layout photo alone."
         )
-    return "photo", (1, 1)
+    return "photo", (1, 1), picture

@@ -33,7 +33,13 @@ class ReadOptions:
     grid: str | None = None
     """Views as ROWSxCOLUMNS, such as 14x14, or one number for a square grid."""
     view_axes: str | None = None
-    """Corrects swapped or flipped view axes; `fcm inspect` prints the value to give."""
+    """Corrects swapped or flipped view axes; `fcm inspect` prints the value to give. With auto,
+    each input gets the correction that its own parallax asks for."""
+    white_level: float | None = None
+    """The sample value of white in files of more than 8 bits, such as 4095."""
+    gamma: float | None = None
+    """The gamma to give files of linear light, such as 2.2 for the Light Field Toolbox's. Unset:
+    2.2 for HDR and PFM, and 1, which changes nothing, for all others."""
 
 
 @dataclasses.dataclass(frozen=True)

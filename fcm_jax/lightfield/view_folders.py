@@ -1,8 +1,7 @@
-"""A folder with one image per view, and how it is told from a folder of photographs."""
+"""One image per view, in a folder or as pages, and how views are told from photographs."""
 
 import collections
 import contextlib
-import dataclasses
 import functools
 import itertools
 import math
@@ -14,25 +13,17 @@ import cv2
 import numpy as np
 
 from fcm_jax.errors import InputError
-from fcm_jax.lightfield.images import image_size, read_image, read_picture
+from fcm_jax.lightfield.images import StoredImage, image_size, read_image, read_picture
 from fcm_jax.lightfield.likeness import Thumbnail, best_match, fine_detail, thumbnail
 from fcm_jax.lightfield.options import Grid
-from fcm_jax.lightfield.samples import check_size, describe_samples, to_grey, to_rgb8
-from fcm_jax.lightfield.types import LightField, Views
+from fcm_jax.lightfield.parallax import find_disorder
+from fcm_jax.lightfield.samples import Samples, check_size, to_grey
+from fcm_jax.lightfield.types import LightField, Picture, ReadOptions
 from fcm_jax.lightfield.view_names import Series, find_series
 
 Likeness: TypeAlias = Literal["alike", "different", "blank"]
 
 _PAIRS = 5
-
-
-@dataclasses.dataclass(frozen=True)
-class StoredViews:
-    """A view folder's content."""
-
-    light_field: LightField
-    samples: str
-    note: str
 
 
 def is_view_folder(path: Path, grid: Grid | None = None) -> bool:
@@ -48,15 +39,15 @@ def view_files(folder: Path) -> list[Path]:
     )
 
 
-def read_views(folder: Path, grid: Grid | None, certain: bool) -> StoredViews:
-    """Reads every view. `certain` is the user's word that the files are views of one scene."""
+def read_views(folder: Path, grid: Grid | None, options: ReadOptions) -> tuple[LightField, str, str]:
+    """Every view, a description of the samples, and a note on the order."""
     found = find_series(folder)
     if not found:
         raise InputError(
             f"{folder}: it holds no numbered views. Name them like view_01_01.png, by row and "
             "column, or give one file."
         )
-    if not (certain or _shows_one_scene(found[0], grid)):
+    if not (options.layout or _shows_one_scene(found[0], grid)):
         raise InputError(
             f"{folder}: its images look like separate pictures, not a grid of views of one scene. "
             "Give one file; or, if they are views, pass --layout views and --grid ROWSxCOLUMNS."
@@ -65,14 +56,38 @@ def read_views(folder: Path, grid: Grid | None, certain: bool) -> StoredViews:
     rows, columns = grid if grid and series.is_running else series.grid
     files = _in_order(folder, series, (rows, columns))
     _check_sizes(folder, files)
-    views, samples = _decode(files)
-    if series.is_running and not grid and not _runs_row_by_row(views, columns):
+    views, samples = _decode(files, lambda i: read_image(files[i]), (rows, columns), options)
+    if series.is_running and not grid:
+        _check_order(folder, views)
+    return views, samples, f"views run from {files[0].name} to {files[-1].name}"
+
+
+def read_pages(
+    image: StoredImage, grid: Grid | None, options: ReadOptions
+) -> tuple[LightField, str, str]:
+    """The same for a file with one page per view."""
+    count = len(image.pages)
+    stated = grid or (image.grid if len(image.grid) == 2 else None)
+    rows, columns = stated or (math.isqrt(count),) * 2
+    remedy = "Pass --grid ROWSxCOLUMNS if they are views, or --layout photo for the first alone."
+    if rows * columns != count:
+        raise InputError(f"{image.path}: its {count} pages fill no {rows}x{columns} grid. {remedy}")
+    views, samples = _decode([image.path] * count, image.decode, (rows, columns), options)
+    if not (stated or options.layout):
+        beside = views[rows // 2, columns // 2 - 1 :][:2]
+        if _compare(*map(_thumbnail, beside)) == "different":
+            raise InputError(f"{image.path}: its {count} pages show separate pictures. {remedy}")
+        _check_order(image.path, views)
+    return views, samples, f"{count} pages, row by row"
+
+
+def _check_order(path: Path, views: LightField) -> None:
+    """A count of views only suggests a square grid, so the parallax must not contradict it."""
+    if disorder := find_disorder(views):
         raise InputError(
-            f"{folder}: its views do not run row by row over a {rows}x{columns} grid. "
-            "Give the grid as --grid ROWSxCOLUMNS, or name the files by row and column."
+            f"{path}: its views do not run row by row over a {len(views)}x{len(views)} grid: "
+            f"{disorder}. Give the grid as --grid ROWSxCOLUMNS, or name files by row and column."
         )
-    note = f"views run from {files[0].name} to {files[-1].name}"
-    return StoredViews(views.reshape(rows, columns, *views.shape[1:]), samples, note)
 
 
 def _only_series(folder: Path, found: Sequence[Series]) -> Series:
@@ -104,12 +119,13 @@ def _in_order(folder: Path, series: Series, grid: Grid) -> list[Path]:
         view = "_".join(f"{number:02d}" for number in numbers)
         if series.is_running and missing[0][0] >= len(series.indices[0]) and series.indices[0][0]:
             view = f"{series.indices[0][0] - 1:02d} or {view}"
-        others = f", and {len(missing) - 1} more" if len(missing) > 1 else ""
+        what = f"view {view} of the {rows}x{columns} grid is missing. Restore it"
+        if len(missing) > 1:
+            what = f"{len(missing)} views of the {rows}x{columns} grid are missing. Restore them"
+            what += f", starting with {view},"
         remedy = ", or give another --grid" if series.is_running else ""
-        raise InputError(
-            f"{folder}: view {view} of the {rows}x{columns} grid is missing{others}. "
-            f"Restore it beside {next(iter(series.files.values())).name}{remedy}."
-        )
+        beside = next(iter(series.files.values())).name
+        raise InputError(f"{folder}: {what} beside {beside}{remedy}.")
     return [series.files[place] for place in np.ndindex(shape)]
 
 
@@ -125,41 +141,29 @@ def _check_sizes(folder: Path, files: Sequence[Path]) -> None:
     check_size(folder, len(files), height, width)
 
 
-def _runs_row_by_row(views: Views, columns: int) -> bool:
-    """The camera jumps back at the end of each row; on a rail, or a snaking path, it does not."""
-    small = np.array([thumbnail(to_grey(view)) for view in views])
-    brightness = small.mean(axis=(1, 2)) + 1
-    small /= brightness[:, None, None]
-    lit = brightness > 0.3 * brightness.max()
-    one, two = (np.abs(small[n:] - small[:-n]).mean(axis=(1, 2)) for n in (1, 2))
-    is_end = np.arange(1, len(views)) % columns == 0
-    ends, inner = (one[where & lit[1:] & lit[:-1]] for where in (is_end, ~is_end))
-    if columns < 3 or not (len(ends) and len(inner)):
-        return True
-    has_parallax = np.median(two) > 1.3 * np.median(inner) + 0.002
-    return not has_parallax or bool(np.median(ends) > 1.25 * np.median(inner))
-
-
-def _decode(files: Sequence[Path]) -> tuple[Views, str]:
+def _decode(
+    files: Sequence[Path], read: Callable[[int], Samples], grid: Grid, options: ReadOptions
+) -> tuple[LightField, str]:
     """Scales all views of one type alike: a dark corner view alone would pass for 10-bit."""
-    middle = read_image(files[len(files) // 2])
-    whites = {middle.samples.dtype: middle.white}
-    views = np.empty((len(files), *middle.samples.shape[:2], 3), np.uint8)
+    middle = read(len(files) // 2)
+    scales = {middle.values.dtype: middle.scale(files[len(files) // 2], options)}
+    views = np.empty((len(files), *middle.values.shape[:2], 3), np.uint8)
     index = 0
     while index < len(files):
-        image = read_image(files[index])
-        if image.samples.shape[:2] != views.shape[1:3]:
+        samples = read(index)
+        if samples.values.shape[:2] != views.shape[1:3]:
             raise InputError(
                 f"{files[index]}: its EXIF orientation gives it another size than the other "
                 "views. Export all views upright."
             )
-        dtype = image.samples.dtype
-        if image.white > whites.setdefault(dtype, image.white):
-            whites[dtype], index = image.white, 0
+        dtype, scale = samples.values.dtype, samples.scale(files[index], options)
+        if scale > scales.setdefault(dtype, scale):
+            scales[dtype], index = scale, 0
             continue
-        views[index] = to_rgb8(image.samples, whites[dtype])
+        views[index] = samples.to_rgb8(scales[dtype])
         index += 1
-    return views, describe_samples(middle.samples.dtype, whites[middle.samples.dtype])
+    dtype = middle.values.dtype
+    return views.reshape(*grid, *views.shape[1:]), scales[dtype].describe(dtype)
 
 
 def _shows_one_scene(series: Series, grid: Grid | None = None) -> bool:
@@ -170,7 +174,7 @@ def _shows_one_scene(series: Series, grid: Grid | None = None) -> bool:
         return False
     if not _are_mostly_one_size(series):
         return False
-    small = functools.cache(_thumbnail)
+    small = functools.cache(lambda path: _thumbnail(read_picture(path)))
     votes: collections.Counter[Likeness] = collections.Counter()
     steps = []
     for a, b in _neighbours(series):
@@ -180,6 +184,8 @@ def _shows_one_scene(series: Series, grid: Grid | None = None) -> bool:
             steps.append(_distance(small(a), small(b)))
         if votes["different"] > _PAIRS // 2:
             return False
+    if series.is_sparse:
+        return votes["alike"] > votes.total() / 2
     if stated:
         return 2 * votes["different"] < max(votes.total(), 1)
     return votes["alike"] > votes["different"] and _drifts(series, steps, small)
@@ -227,9 +233,9 @@ def _drifts(series: Series, steps: list[float], small: Callable[[Path], Thumbnai
     return bool(spans) and bool(min(spans) > 1.25 * step and far < 1.6 * near)
 
 
-def _thumbnail(path: Path) -> Thumbnail:
+def _thumbnail(picture: Picture) -> Thumbnail:
     """Flat for pure noise, which differs from view to view yet says nothing of the scene."""
-    grey = to_grey(read_picture(path))
+    grey = to_grey(picture)
     middle = grey[len(grey) // 2 :][:256].astype(np.float32)
     is_noise = middle.shape[1] > 1 and np.diff(middle).var() > 1.7 * middle.var()
     return thumbnail(np.zeros_like(grey) if is_noise else grey)

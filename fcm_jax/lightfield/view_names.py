@@ -15,6 +15,8 @@ _CAMERA_POSITION = re.compile(r"-?\d+\.\d+")
 _NUMBER = re.compile(r"(?:(?<=[_ (,])-|^-)?\d+")
 _SIDECAR = re.compile(r"depth|disp|mask|label|thumb|preview|normal|conf|weight|alpha|flow|refoc")
 _VIEW_WORD = re.compile(r"(?<![a-z])(cam|camera|view|sai)(?![a-z])")
+_JPEG_PLENO = re.compile(r"\d{3}_\d{3}\.p[gp]m", re.I)
+_PLENOPTICAM = re.compile(r"viewpoints_\d+px")
 _MOST_PER_SIDE = 128
 
 
@@ -41,6 +43,11 @@ class Series:
         return not self.is_running or bool(_VIEW_WORD.search(self.pattern))
 
     @property
+    def is_sparse(self) -> bool:
+        """Half of the places or more are empty, as in the HCI benchmark's stars and crosses."""
+        return 2 * len(self.files) <= math.prod(map(len, self.indices))
+
+    @property
     def grid(self) -> Grid:
         """The named grid, or the smallest square that holds the running numbers."""
         if self.is_running:
@@ -52,7 +59,10 @@ class Series:
 def find_series(folder: Path) -> list[Series]:
     """The folder's numbered images that could be its views, the longest series first."""
     groups = collections.defaultdict(list)
-    for path in sorted(folder.iterdir()):
+    paths = sorted(folder.iterdir())
+    # PlenoptiCam keeps a capture's views in a subfolder, beside pictures made from them.
+    inner = [path for path in paths if _PLENOPTICAM.fullmatch(path.name) and path.is_dir()]
+    for path in sorted(inner[0].iterdir()) if len(inner) == 1 else paths:
         if path.suffix.lower() in IMAGE_SUFFIXES and not path.name.startswith("."):
             stem = _CAMERA_POSITION.sub("", path.stem.lower())
             groups[_NUMBER.sub("#", stem)].append((path, [int(n) for n in _NUMBER.findall(stem)]))
@@ -75,10 +85,12 @@ def _place(pattern: str, members: Sequence[tuple[Path, list[int]]]) -> Series | 
     count = pattern.count("#")
     count = min(count, *(len(numbers) for _, numbers in members))
     pairs = [(field - 1, field) for field in range(count - 1, 0, -1)]
+    if all(_JPEG_PLENO.fullmatch(path.name) for path, _ in members):
+        pairs = [(1, 0)]  # It names the column first.
     singles = [(field,) for field in reversed(range(count))]
     tried = [_place_by(pattern, members, fields) for fields in (*pairs, *singles)]
     placed = [series for series in tried if series]
-    return min(placed, key=lambda series: (series.is_running, len(series.repeats)), default=None)
+    return min(placed, key=lambda s: (s.is_sparse, s.is_running, len(s.repeats)), default=None)
 
 
 def _place_by(
@@ -94,9 +106,9 @@ def _place_by(
         place = tuple(span.index(numbers[f]) for span, f in zip(indices, fields, strict=True))
         if files.setdefault(place, path) != path:
             repeats.append(path)
-    if 2 * len(files) <= math.prod(map(len, indices)):
-        return None
-    return Series(pattern, files, indices, tuple(repeats))
+    series = Series(pattern, files, indices, tuple(repeats))
+    holds_a_cross = series.says_views and len(files) >= sum(series.grid) - 1
+    return series if holds_a_cross or not series.is_sparse else None
 
 
 def _span(numbers: Sequence[int]) -> range:
