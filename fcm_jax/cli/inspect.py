@@ -35,7 +35,7 @@ class Arguments:
 def main(argv: list[str]) -> int:
     """Prints what was read, and draws it if asked to."""
     arguments = tyro.cli(Arguments, args=argv, prog="fcm inspect")
-    from fcm_jax.lightfield.parallax import measure_parallax
+    from fcm_jax.lightfield.parallax import find_disorder, measure_parallax
     from fcm_jax.lightfield.reading import is_scene, read
 
     path, options = arguments.path, arguments.read
@@ -48,7 +48,12 @@ def main(argv: list[str]) -> int:
         return 0
 
     reading = read(path, options)
-    rows = _describe(reading) | _describe_parallax(measure_parallax(reading.light_field), options)
+    rows = _describe(reading, path)
+    rows |= _describe_parallax(measure_parallax(reading.light_field), options)
+    if disorder := find_disorder(reading.light_field):
+        rows["view axes"] = f"the views are out of order: {disorder}. Store them row by row"
+    if reading.warnings:
+        rows["note"] = " ".join(reading.warnings)
     print(path, *(f"  {name:11}{text}" for name, text in rows.items()), sep="\n")
     if arguments.out is None:
         print("Add --out DIR for a picture of it.")
@@ -63,11 +68,13 @@ def main(argv: list[str]) -> int:
     return 0
 
 
-def _describe(reading: "Reading") -> dict[str, str]:
+def _describe(reading: "Reading", path: Path) -> dict[str, str]:
+    has_pages = reading.layout == "views" and not path.is_dir()
+    layout = "one page per view" if has_pages else _LAYOUTS[reading.layout]
     rows, columns, height, width = reading.light_field.shape[:4]
     centre = f"; the centre is row {rows // 2}, column {columns // 2}, counted from 0"
     return {
-        "layout": "; ".join([_LAYOUTS[reading.layout], *reading.notes]),
+        "layout": "; ".join([layout, *reading.notes]),
         "grid": f"{rows}x{columns}" + (centre if rows * columns > 1 else ""),
         "view size": f"{width}x{height} (width x height)",
         "samples": reading.samples,

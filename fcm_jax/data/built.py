@@ -22,9 +22,9 @@ from fcm_jax.data.decoding import Origin, SceneInfo
 from fcm_jax.data.labelling import labels_entry
 from fcm_jax.errors import InputError
 from fcm_jax.lightfield import reading
-from fcm_jax.lightfield.geometry import transform_plane
-from fcm_jax.lightfield.options import parse_view_axes
+from fcm_jax.lightfield.options import is_auto, parse_view_axes
 from fcm_jax.lightfield.palette import MATERIALS
+from fcm_jax.lightfield.parallax import correct_view_axes
 from fcm_jax.lightfield.types import LightField
 from fcm_jax.text import format_count
 
@@ -146,16 +146,16 @@ class Build:
 
     def origins(self, view_axes: str | None) -> list[Origin]:
         """Its scenes, with their view axes corrected."""
-        symmetry = parse_view_axes(view_axes)
+        correction = "auto" if is_auto(view_axes) else parse_view_axes(view_axes)
         return [
             Origin(
                 name=scene["name"],
                 material=scene["material"],
                 place=f"{scene['name']} in {NAME}",
                 key=functools.partial(
-                    cache.digest, "record", reading.READER_VERSION, scene["content"], symmetry
+                    cache.digest, "record", reading.READER_VERSION, scene["content"], correction
                 ),
-                read=functools.partial(self._read, index, symmetry),
+                read=functools.partial(self._read, index, view_axes),
             )
             for index, scene in enumerate(self.scenes)
         ]
@@ -169,13 +169,13 @@ class Build:
             store.put(labels_entry(digest), labels)
         return digest
 
-    def _read(self, index: int, symmetry: int) -> reading.Reading:
+    def _read(self, index: int, view_axes: str | None) -> reading.Reading:
         rows, columns = self.scenes[index]["grid"]
         lenslet = self._picture(index, "lenslet", cv2.IMREAD_COLOR)[..., ::-1]
         views = einops.rearrange(lenslet, "(h u) (w v) c -> u v h w c", u=rows, v=columns)
         views = np.ascontiguousarray(views)
         self._verify(index, views, self.scenes[index]["content"])
-        return reading.Reading(transform_plane(views, symmetry), "lenslet", "8-bit")
+        return reading.Reading(correct_view_axes(views, view_axes)[0], "lenslet", "8-bit")
 
     def _picture(self, index: int, feature: str, flags: int) -> np.ndarray:
         # Not by `tfds.builder_from_directory`, which loads TensorFlow wherever that is installed.

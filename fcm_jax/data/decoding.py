@@ -13,7 +13,7 @@ from fcm_jax.data.duplicates import perceptual_hash
 from fcm_jax.errors import InputError
 from fcm_jax.lightfield import reading
 from fcm_jax.lightfield.geometry import central_view, most_views, select_views
-from fcm_jax.lightfield.parallax import combine_view_axes, measure_parallax
+from fcm_jax.lightfield.parallax import combine_view_axes, find_disorder, measure_parallax
 from fcm_jax.lightfield.types import Layout
 from fcm_jax.text import format_count, format_list
 from fcm_jax.workers import in_threads
@@ -42,6 +42,11 @@ class SceneInfo:
     like_the_rest: bool
     """Whether its layout was taken from other files, since its own pixels show none."""
     perceptual_hash: str | None
+    disorder: str | None = None
+    """How its views are out of order."""
+    has_transparency: bool = False
+    """Whether it is a photograph with transparent pixels."""
+    warnings: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, decoded: reading.Reading) -> "SceneInfo":
@@ -59,6 +64,9 @@ class SceneInfo:
             needed_axes=parallax.view_axes if parallax else None,
             like_the_rest=LIKE_THE_REST in decoded.notes,
             perceptual_hash=perceptual_hash(central_view(decoded.light_field)),
+            disorder=find_disorder(decoded.light_field),
+            has_transparency=decoded.opaque is not None,
+            warnings=decoded.warnings,
         )
 
 
@@ -132,6 +140,8 @@ def cache_views(
             f"No layout shows in {format_count(len(plain), 'scene')}, {LIKE_THE_REST}: "
             f"{format_list(plain)}."
         )
+    for warning in list_warnings(origins, found):
+        log.info(warning)
     sides = [min(wanted, most_views(info.grid)) for info in found]
     side = min(sides)
     if larger := [origin for origin, own in zip(origins, sides, strict=True) if own > side]:
@@ -141,24 +151,38 @@ def cache_views(
     return found, side
 
 
+def list_warnings(origins: Sequence[Origin], found: Sequence[SceneInfo]) -> list[str]:
+    """Each of the reader's warnings once, with the scenes that it is about."""
+    names = collections.defaultdict(list)
+    for origin, info in zip(origins, found, strict=True):
+        for warning in info.warnings:
+            names[warning].append(origin.name)
+    return [f"{format_list(scenes)}: {warning}" for warning, scenes in names.items()]
+
+
 def check_view_axes(
     origins: Sequence[Origin], found: Sequence[SceneInfo], given: str | None
 ) -> None:
     """Refuses scenes whose parallax contradicts the convention, unless they are rare."""
-    odd = {o: info.needed_axes for o, info in zip(origins, found, strict=True) if info.needed_axes}
-    if not odd:
+    pairs = list(zip(origins, found, strict=True))
+    unusual = [origin.name for origin, info in pairs if info.needed_axes or info.disorder]
+    if len(unusual) <= _ODD_PARALLAX_SHARE * len(origins):
+        if unusual:
+            scenes = format_count(len(unusual), "scene")
+            log.info(f"Unusual parallax in {scenes}, read like the rest: {format_list(unusual)}.")
         return
-    if len(odd) <= _ODD_PARALLAX_SHARE * len(origins):
-        names = format_list(origin.name for origin in odd)
-        log.info(
-            f"Unusual parallax in {format_count(len(odd), 'scene')}, read like the rest: {names}."
+    if disordered := [(origin, info.disorder) for origin, info in pairs if info.disorder]:
+        raise InputError(
+            f"{disordered[0][0].place}: its views are out of order, as in {len(disordered)} of "
+            f"{format_count(len(origins), 'scene')}: {disordered[0][1]}. Store them row by row, "
+            "or pass --views 1."
         )
-        return
+    odd = {origin: info.needed_axes for origin, info in pairs if info.needed_axes}
     needed, count = collections.Counter(odd.values()).most_common(1)[0]
     first = next(origin for origin in odd if odd[origin] == needed)
     remedy = f"Pass --view-axes {combine_view_axes(given, needed)}"
-    if count <= len(origins) / 2:
-        remedy += " if one tool stored them all; else store these like the rest or leave them out"
+    if count < len(origins):
+        remedy += " if one tool stored them all, or else --view-axes auto"
     raise InputError(
         f"{first.place}: its parallax shows swapped or flipped view axes, as in {count} of "
         f"{format_count(len(origins), 'scene')}. {remedy}."

@@ -47,8 +47,9 @@ def _usual_options(
     for entry in sample:
         with contextlib.suppress(InputError):
             info = scan_scene(_origin(entry, as_stored, None), store, views=1)
-            if info.layout != "photo":
-                votes[ReadOptions(info.layout, "{}x{}".format(*info.grid), options.view_axes)] += 1
+            if info.layout in ("lenslet", "mosaic"):
+                grid = "{}x{}".format(*info.grid)
+                votes[dataclasses.replace(options, layout=info.layout, grid=grid)] += 1
     return next((usual for usual, count in votes.items() if count > len(sample) / 2), None)
 
 
@@ -57,7 +58,9 @@ def _origin(entry: SceneEntry, options: ReadOptions, usual: ReadOptions | None) 
         files = reading.scene_files(entry.path)
         # A view's name gives its place in the grid, and a suffix chooses the decoder.
         names = [file.suffix.lower() if file == entry.path else file.name for file in files]
-        settings = [(o.layout, o.grid, o.view_axes) for o in (options, usual) if o]
+        settings = [
+            [getattr(o, flag) for flag in vars(ReadOptions())] for o in (options, usual) if o
+        ]
         return cache.digest(reading.READER_VERSION, settings, names, cache.digest_files(files))
 
     def read() -> reading.Reading:

@@ -13,7 +13,7 @@ from fcm_jax.inference.prediction import Prediction
 from fcm_jax.inference.probe_model import ProbeModel
 from fcm_jax.inference.trained import TrainedModel, TrainedRun
 from fcm_jax.lightfield.geometry import central_view, crop_grid, view_positions
-from fcm_jax.lightfield.parallax import combine_view_axes, measure_parallax
+from fcm_jax.lightfield.parallax import combine_view_axes, find_disorder, measure_parallax
 from fcm_jax.lightfield.reading import read
 from fcm_jax.lightfield.types import LightField, Picture, ReadOptions
 from fcm_jax.runs import shipped
@@ -87,10 +87,16 @@ class Predictor:
     def _check_parallax(self, grid: LightField, view_axes: str | None) -> Iterator[str]:
         if (parallax := measure_parallax(grid)) is None:
             return
+        if disorder := find_disorder(grid):
+            raise InputError(
+                f"its views are out of order: {disorder}. Store them row by row, or use a "
+                "model of one view."
+            )
         if parallax.view_axes:
             raise InputError(
                 "its parallax shows swapped or flipped view axes. Read it with "
-                f"--view-axes {combine_view_axes(view_axes, parallax.view_axes)}."
+                f"--view-axes {combine_view_axes(view_axes, parallax.view_axes)}, or with "
+                "--view-axes auto."
             )
         if note := disparity_note((parallax.low, parallax.high), self.model.disparity):
             yield note

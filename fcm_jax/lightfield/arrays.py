@@ -202,7 +202,9 @@ def _axis_order(shape: tuple[int, ...], grid: Grid | None) -> str | None:
     return min(possible, key=doubts, default=None)
 
 
-def _convert(variable: _Variable, path: Path, grid: Grid | None, options: ReadOptions) -> StoredArray:
+def _convert(
+    variable: _Variable, path: Path, grid: Grid | None, options: ReadOptions
+) -> StoredArray:
     shape, dtype = variable.shape, variable.data.dtype
     order = _axis_order(shape, grid)
     if order is None or dtype.kind not in "uif":

@@ -71,8 +71,9 @@ def _likeliest_pairs(
         fits = shape[0] % rows == 0 and shape[1] % columns == 0
         # A scene may vary along one axis only, and an image may have lost its last few pixels.
         lenient = rows == columns >= 5 and rows % JPEG_BLOCK
-        allowed = (clear and fits) or (lenient and (clear or fits))
-        if allowed and min(shape[0] // rows, shape[1] // columns) >= LEAST_CELLS:
+        cells = min(shape[0] // rows, shape[1] // columns)
+        allowed = (clear and fits) or (lenient and (clear or (fits and cells >= 2 * LEAST_CELLS)))
+        if allowed and cells >= LEAST_CELLS:
             odds = _odds(pair[0]) * _odds(pair[1]) * (6 if rows == columns else 1)
             ranked.append((odds, pair))
     return [pair for _, pair in sorted(ranked, key=lambda entry: -entry[0])]
@@ -88,11 +89,12 @@ def _holds_views(grey: np.ndarray, down: Break, across: Break, lossy: bool) -> b
     axes = _Axis(cells.transpose(2, 3, 0, 1), down), _Axis(cells, across)
     if lossy and down.pitch != across.pitch and any(axis.may_be_blocks for axis in axes):
         return False
-    if not _shows_scene(cells):
+    # Sampling a repeated pattern gives moire, which moves as views do. Only the breaks tell then.
+    if _repeats(cells) and not all(axis.is_broken and axis.found.jump for axis in axes):
         return False
     if all(axis.moves for axis in axes):
         return True
-    if grey.shape[0] % down.pitch or grey.shape[1] % across.pitch:
+    if grey.shape[0] % down.pitch or grey.shape[1] % across.pitch or not _shows_scene(cells):
         return False
     is_square = down.pitch == across.pitch >= 5 and down.pitch % JPEG_BLOCK
     for one, other in (axes, axes[::-1]):
@@ -115,6 +117,15 @@ def _shows_scene(cells: UInt8[np.ndarray, "y u x v"]) -> bool:
     """Neighbouring pixels of a view are alike; the squares of a chequer or a tiled wall are not."""
     view = cells.mean(axis=(1, 3), dtype=np.float32)
     return bool(max(np.diff(view, axis=0).var(), np.diff(view, axis=1).var()) < 1.6 * view.var())
+
+
+def _repeats(cells: UInt8[np.ndarray, "y u x v"]) -> bool:
+    """Whether a quarter of the central view comes again elsewhere in it."""
+    view = cells[:, cells.shape[1] // 2, :, cells.shape[3] // 2].astype(np.float32)
+    detail = view - cv2.blur(view, (5, 5))
+    quarter = detail[: len(view) // 2, : view.shape[1] // 2]
+    matches = cv2.matchTemplate(detail, quarter, cv2.TM_CCOEFF_NORMED)
+    return bool(quarter.std() > 0.5 and max(matches[3:, :3].max(), matches[:, 3:].max()) > 0.8)
 
 
 def _leaves_cell(sweep: Sweep, slack: float) -> bool:
@@ -195,7 +206,10 @@ class _Axis:
         if textured and departs:
             return found.jump > 0.03
         # A scaled JPEG has blocks of any pitch, though mostly even, where it has no noise.
-        noisy = np.abs(np.diff(self.views[::4, ::4])).mean() > 0.3 and found.roughness > 1.7
+        grain = np.abs(np.diff(self.views[::4, ::4])).mean()
+        noisy = grain > 0.3 and found.roughness > 1.7
         if camera_sized and (noisy or (found.pitch % 2 and found.roughness > 1.4)):
             return bool(found.jump or (found.hint > 0.1 and (noisy or not textured)))
-        return bool(noisy and found.jump > 0.4)
+        # Compression would have taken the grain from so faint a picture.
+        is_uncompressed = grain > 0.8 and found.roughness > 2 and not textured
+        return bool(noisy and found.jump > (0.1 if is_uncompressed else 0.4))

@@ -12,7 +12,13 @@ from fcm_jax.lightfield.options import combine_view_axes, is_auto, parse_view_ax
 from fcm_jax.lightfield.samples import to_grey
 from fcm_jax.lightfield.types import LightField
 
-__all__ = ["Parallax", "combine_view_axes", "correct_view_axes", "find_disorder", "measure_parallax"]
+__all__ = [
+    "Parallax",
+    "combine_view_axes",
+    "correct_view_axes",
+    "find_disorder",
+    "measure_parallax",
+]
 
 Grey: TypeAlias = UInt8[np.ndarray, "H W"]
 Vectors: TypeAlias = Float[np.ndarray, "points 2"]
@@ -101,7 +107,9 @@ def find_disorder(light_field: LightField) -> str | None:
     if len(points) < _LEAST_VOTES:
         return None
     steps = _steps(views, points), _steps(views.swapaxes(0, 1), points)
-    across, down = (np.median(np.nan_to_num(lines[len(lines) // 2]), axis=0) for lines in steps)
+    # Every second line of views, so that in a snaking order all of them run the same way.
+    alike = (np.ma.masked_invalid(lines[len(lines) // 2 % 2 :: 2]) for lines in steps)
+    across, down = (np.ma.median(lines, axis=(0, 1)).filled(0) for lines in alike)
     axes = ("row", steps[0], across, down), ("column", steps[1], down, across)
     wrong = 0
     for name, lines, own, other in axes:
@@ -123,6 +131,8 @@ def _steps(views: UInt8[np.ndarray, "U V H W"], points: Vectors) -> Float[np.nda
     """How each point moves from each view to the next in its row. NaN beside a dark view."""
     brightness = views[..., ::8, ::8].mean(axis=(2, 3))
     lit = brightness > 0.6 * np.median(brightness)
+    if min(lit.shape) > 11:  # At the rim of a Lytro's aperture, views mix light from two lenslets.
+        lit &= np.hypot(*np.ix_(*(np.linspace(-1, 1, side) for side in lit.shape))) < 0.9
     steps = np.full((len(views), views.shape[1] - 1, *points.shape), np.nan, np.float32)
     for row, column in np.argwhere(lit[:, 1:] & lit[:, :-1]):
         steps[row, column] = _track(views[row, column], views[row, column + 1], points, None)

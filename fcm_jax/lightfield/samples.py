@@ -92,7 +92,9 @@ class Samples:
         """Rounds to 0..255, strip by strip so that no float copy of the whole is made."""
         colours = self.colours
         if colours.dtype == np.uint8 and scale == (255, 1):
-            return np.ascontiguousarray(colours) if colours.shape[-1] == 3 else colours.repeat(3, -1)
+            return (
+                np.ascontiguousarray(colours) if colours.shape[-1] == 3 else colours.repeat(3, -1)
+            )
         picture = np.empty((*colours.shape[:-1], 3), np.uint8)
         step = max(1, _STRIP_SAMPLES // colours[0].size)
         for top in range(0, len(colours), step):
@@ -119,7 +121,9 @@ class Samples:
         white = next(whites, 65535 if high <= 1.5 * 65535 else None)
         # A dark 8-bit picture widened to 16 bits is not a bright 10-bit one.
         is_short = white is not None and white < 65535 and high > 255
-        return 65535 if is_short and not ((colours % 257).any() and (colours % 256).any()) else white
+        return (
+            65535 if is_short and not ((colours % 257).any() and (colours % 256).any()) else white
+        )
 
 
 def check_size(path: Path, *sides: int) -> None:

@@ -20,8 +20,10 @@ def read_header(
 
     stored = tifffile.TiffFile(file)
     every: list[Any] = list(stored.pages)
-    if not every:
-        raise EOFError("it ends before its tags")
+    # tifffile stops at a link that leads past the end of the file, and only logs it.
+    file.seek(stored.pages.next_page_offset or 0)
+    if not every or any(file.read(stored.tiff.offsetsize)):
+        raise EOFError("it ends before its last page")
     full = [page for page in every if not (page.is_reduced or page.is_mask)]
     if not full or stored.is_dng:
         raise NotImplementedError("it is a camera's raw file, which must be developed")
@@ -29,7 +31,7 @@ def read_header(
     pages = [functools.partial(_decode, page) for page in full if page.shape == first.shape]
     grid = stored.series[0].shape[: -first.ndim] if len(every) > 1 or stored.is_imagej else ()
     if np.prod(grid) > len(every):
-        raise EOFError(f"it holds {len(every)} of its {np.prod(grid)} pages")
+        raise NotImplementedError(f"its {np.prod(grid)} pictures are not stored as pages")
     size, orientation = (first.imagelength, first.imagewidth), first.tags.valueof("Orientation")
     return size, orientation, list(pages), grid, len(full) - len(pages)
 
@@ -69,7 +71,9 @@ def _decode(page: Any) -> Samples:
         colours, white = (light if full == 1 else np.rint(light)).astype(values.dtype), full
     elif space in ("YCBCR", "CIELAB") and full == 255 and not lossy:
         mode = "LAB" if space == "CIELAB" else "YCbCr"
-        colours = np.asarray(Image.frombytes(mode, (width, height), colours.tobytes()).convert("RGB"))
+        colours = np.asarray(
+            Image.frombytes(mode, (width, height), colours.tobytes()).convert("RGB")
+        )
     elif space not in ("MINISBLACK", "RGB") and not (space == "YCBCR" and lossy):
         raise NotImplementedError(f"its colour space is {space}, at {page.bitspersample} bits")
     if has_alpha and page.extrasamples[0] == 1:  # The colours were multiplied by alpha.

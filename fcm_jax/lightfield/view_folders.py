@@ -39,7 +39,9 @@ def view_files(folder: Path) -> list[Path]:
     )
 
 
-def read_views(folder: Path, grid: Grid | None, options: ReadOptions) -> tuple[LightField, str, str]:
+def read_views(
+    folder: Path, grid: Grid | None, options: ReadOptions
+) -> tuple[LightField, str, str]:
     """Every view, a description of the samples, and a note on the order."""
     found = find_series(folder)
     if not found:

@@ -90,7 +90,12 @@ def _place(pattern: str, members: Sequence[tuple[Path, list[int]]]) -> Series | 
     singles = [(field,) for field in reversed(range(count))]
     tried = [_place_by(pattern, members, fields) for fields in (*pairs, *singles)]
     placed = [series for series in tried if series]
-    return min(placed, key=lambda s: (s.is_sparse, s.is_running, len(s.repeats)), default=None)
+
+    def doubts(series: Series) -> tuple[int, ...]:
+        repeats = len(series.repeats)
+        return series.is_running and repeats > 0, series.is_sparse, series.is_running, repeats
+
+    return min(placed, key=doubts, default=None)
 
 
 def _place_by(

@@ -31,6 +31,22 @@ def test_the_advice_is_the_whole_value_to_pass(tmp_path, capsys):
     assert "right:" in inspect(capsys, folder, "--view-axes", advice)
 
 
+def test_auto_says_which_correction_it_made(tmp_path, capsys):
+    folder = save_views(tmp_path / "moss", capture(size=(64, 80)).swapaxes(0, 1))
+    text = inspect(capsys, folder, "--view-axes", "auto")
+    assert "read with --view-axes swap" in text
+    assert "right:" in text
+
+
+def test_a_snaking_order_and_a_lost_row_are_named(tmp_path, capsys):
+    field = capture((4, 5), (64, 80))
+    field[1::2] = field[1::2, ::-1]
+    text = inspect(capsys, save_views(tmp_path / "moss", field))
+    assert "snaking order" in text
+    assert "not square" in text
+    assert "right:" not in text
+
+
 def test_a_photograph_has_no_disparity(tmp_path, capsys):
     text = inspect(capsys, save(tmp_path / "a.jpg", photograph()), "--out", tmp_path)
     assert "photograph" in text

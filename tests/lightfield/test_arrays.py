@@ -1,3 +1,5 @@
+import zipfile
+
 import h5py
 import numpy as np
 import pytest
@@ -19,6 +21,11 @@ def save_npy(folder, array):
     return folder / "a.npy"
 
 
+def save_npz(folder, array):
+    np.savez_compressed(folder / "a.npz", LF=array, depth=np.zeros((4, 4)), name="moss")
+    return folder / "a.npz"
+
+
 def save_matlab5(folder, array):
     scipy.io.savemat(folder / "a.mat", {"LF": array, "version": "0.5", "gamma": 2.2})
     return folder / "a.mat"
@@ -38,7 +45,7 @@ def save_hdf5(folder, array):
     return folder / "a.h5"
 
 
-CONTAINERS = [save_npy, save_matlab5, save_matlab73, save_hdf5]
+CONTAINERS = [save_npy, save_npz, save_matlab5, save_matlab73, save_hdf5]
 RANGES = [(255, "u1"), (1023, "u2"), (65535, ">u2"), (255, "i8"), (1, "f4"), (1, "f8"), (255, "f4")]
 
 
@@ -78,6 +85,19 @@ def test_other_axis_orders(tmp_path, order, side):
         assert read_light_field(path).shape == field.shape
     else:
         np.testing.assert_array_equal(read_light_field(path), field)
+
+
+@pytest.mark.parametrize("save", CONTAINERS)
+def test_the_weights_show_white_in_a_dark_light_field(tmp_path, save):
+    dark = FIELD // 17
+    weights = np.full((*FIELD.shape[:4], 1), 65535, np.uint16)
+    stored = np.concatenate([dark * np.uint16(257) + 3, weights], axis=-1)
+    np.testing.assert_array_equal(read_light_field(save(tmp_path, stored)), dark)
+
+
+def test_linear_light_takes_the_gamma_that_is_given(tmp_path):
+    path = save_matlab5(tmp_path, (FIELD / 255) ** 2.2 * 7)
+    np.testing.assert_array_equal(read_light_field(path, white_level=7, gamma=2.2), FIELD)
 
 
 def test_hdf5_written_by_matlab_is_backwards(tmp_path):
@@ -158,6 +178,8 @@ def test_oversized_arrays_are_refused_from_their_headers(tmp_path):
     with (tmp_path / "a.npy").open("wb") as file:
         header = {"descr": "|u1", "fortran_order": False, "shape": shape}
         np.lib.format.write_array_header_1_0(file, header)
-    for name in ("a.h5", "a.npy"):
+    with zipfile.ZipFile(tmp_path / "a.npz", "w") as archive:
+        archive.write(tmp_path / "a.npy", "LF.npy")
+    for name in ("a.h5", "a.npy", "a.npz"):
         with pytest.raises(InputError, match="too large"):
             read_light_field(tmp_path / name)

@@ -104,3 +104,46 @@ def test_a_real_capture_with_little_parallax(real_data, tmp_path, suffix):
 def test_real_scenes_survive_heavier_compression(real_data, tmp_path, material):
     field = read_light_field(real_data / "lytro_scenes" / "image" / material / "001.jpg")
     assert grid_of(save(tmp_path / "a.jpg", as_lenslet(field), quality=75)) == (7, 7)
+
+
+@pytest.mark.parametrize("square", [4, 10, 12, 20, 32])
+@pytest.mark.parametrize("size", [(360, 480), (400, 400)])
+def test_a_drawn_chequer_is_a_photograph(tmp_path, size, square):
+    picture = np.uint8(204 + 51 * PATTERNS["chequer"](*np.indices(size), square))
+    assert grid_of(save(tmp_path / "a.png", picture)) == (1, 1)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_small_faint_views_that_move_as_a_photograph_would(tmp_path, seed):
+    field = capture((7, 7), (64, 64), -1 / 7, seed, contrast=4)
+    # Each lenslet has an error of its own, which is all that marks its edges.
+    errors = np.random.default_rng(seed).normal(0, 1, (64, 64, 1))
+    grain = np.random.default_rng(seed + 9).normal(0, 2, (7, 7, 64, 64, 1))
+    assert grid_of(save(tmp_path / "a.png", as_lenslet(to_bytes(field + errors + grain)))) == (7, 7)
+
+
+def honeycomb(pitch):
+    """From 0 between the cells to 1 in their middles."""
+    y, x = np.indices((400, 400))
+    angles = np.pi / 2 + 0.002 + 2 * np.pi / 3 * np.arange(3)
+    waves = [np.cos(4 * np.pi / 3**0.5 / pitch * (x * np.cos(a) + y * np.sin(a))) for a in angles]
+    return (sum(waves)[..., None] + 1.5) / 4.5
+
+
+@pytest.mark.parametrize(
+    ("pitch", "kind"), [(10, "grey"), (14.3, "colour"), (14.3, "Bayer"), (23.2, "grey")]
+)
+def test_a_raw_sensor_image_is_refused(tmp_path, pitch, kind):
+    sensor = texture(400, 400, finest=6) * honeycomb(pitch)
+    if kind == "Bayer":
+        sensor *= np.tile([[0.6, 1], [1, 0.5]], (200, 200))[..., None]
+    path = save(tmp_path / "a.png", to_bytes(sensor if kind == "colour" else sensor[..., 1]))
+    with pytest.raises(InputError, match=r"raw sensor image.*Decode it first.*--layout photo"):
+        read_light_field(path)
+    assert read_light_field(path, layout="photo").shape[:2] == (1, 1)
+
+
+def test_perforated_metal_and_a_honeycomb_are_photographs(tmp_path):
+    holes, cells = texture(400, 400) * (1 - honeycomb(10)), texture(400, 400) * honeycomb(18.5)
+    for picture in (holes[..., 1], cells):
+        assert grid_of(save(tmp_path / "a.png", to_bytes(picture))) == (1, 1)

@@ -3,6 +3,7 @@ import h5py
 import numpy as np
 import pytest
 import scipy.io
+import tifffile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
@@ -52,6 +53,12 @@ WRITERS = {
     "16-bit-scaled.png": lambda path, ids: save(path, ids.astype(np.uint16) * 257),
     "16-bit-rgb.png": lambda path, ids: cv2.imwrite(path, np.dstack([ids] * 3).astype(np.uint16)),
     "float.tif": lambda path, ids: save(path, ids.astype(np.float32)),
+    "planar.tif": lambda path, ids: tifffile.imwrite(
+        path, np.uint16([ids] * 3), photometric="rgb", planarconfig="separate", bigtiff=True
+    ),
+    "palette.tif": lambda path, ids: save(path, paletted(ids, COLOURS)),
+    "grey.pgm": save,
+    "ids.npz": lambda path, ids: np.savez(path, ids),
     "signed.npy": lambda path, ids: save(path, ids.astype(np.int8)),
     "v5.mat": lambda path, ids: scipy.io.savemat(path, {"label": ids.astype(float)}),
     "v73.mat": write_mat73,
@@ -149,6 +156,21 @@ def test_a_mask_of_all_views_gives_the_central_one():
     np.testing.assert_array_equal(fit_to_scene(mosaic, (4, 6), (3, 5), mosaic=True), views[1, 2])
     with pytest.raises(InputError, match="30x12 pixels and its scene 6x4"):
         fit_to_scene(lenslet, (4, 6), (1, 1))
+
+
+def test_a_mask_of_all_views_fits_an_even_grid_that_was_flipped():
+    views = np.random.default_rng(0).integers(0, 9, (4, 4, 5, 6), np.uint8)
+    lenslet = views.transpose(2, 0, 3, 1).reshape(20, 24)
+    np.testing.assert_array_equal(fit_to_scene(lenslet, (5, 6), (3, 4)), views[2, 2])
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.tif", "a.pbm", "a.npy", "a.mat"])
+def test_a_mask_of_two_levels(tmp_path, name):
+    region = bands(1, 0) > 0
+    scipy.io.savemat(tmp_path / name, {"m": region}) if "mat" in name else save(
+        tmp_path / name, region
+    )
+    np.testing.assert_array_equal(ids_of(tmp_path / name) > 0, region)
 
 
 def test_what_is_no_mask_is_refused_by_name(tmp_path):

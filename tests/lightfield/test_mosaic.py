@@ -1,8 +1,9 @@
+import cv2
 import numpy as np
 import pytest
 
 from fcm_jax import InputError, read_light_field
-from tests.lightfield.captures import as_mosaic, capture, photograph, save, vignetted
+from tests.lightfield.captures import as_mosaic, capture, photograph, save, to_bytes, vignetted
 
 
 @pytest.mark.parametrize(
@@ -20,9 +21,45 @@ def test_a_mosaic_with_black_corner_views(tmp_path):
     )
 
 
+@pytest.mark.parametrize("background", [0, 255])
+@pytest.mark.parametrize("radius", [20, 31])
+@pytest.mark.parametrize("grid", [(3, 3), (5, 5), (6, 9)])
+def test_a_mosaic_on_a_plain_background(tmp_path, grid, radius, background):
+    inside = np.hypot(*(np.indices((64, 64)) - 31.5))[..., None] < radius
+    field = np.where(inside, capture(grid, (64, 64)), np.uint8(background))
+    path = save(tmp_path / "a.png", as_mosaic(field))
+    np.testing.assert_array_equal(read_light_field(path), field)
+
+
+def test_a_resized_mosaic_is_named_and_read_with_flags(tmp_path):
+    field = capture((9, 9), (64, 64))
+    path = save(tmp_path / "a.jpg", cv2.resize(as_mosaic(field), (572, 572)), quality=90)
+    with pytest.raises(InputError, match=r"9x9 repeated tiles.*--layout mosaic --grid 9x9"):
+        read_light_field(path)
+    assert np.abs(np.int16(read_light_field(path, layout="mosaic", grid=9)) - field).mean() < 8
+    with pytest.raises(InputError, match="do not divide into 7x7"):
+        read_light_field(path, layout="mosaic", grid=7)
+
+
+def test_a_quilt_is_named(tmp_path):
+    quilt = capture((1, 32), disparity=0.4).reshape(8, 4, 48, 64, 3)[::-1]
+    with pytest.raises(InputError, match=r"8x4 repeated tiles.*quilt.*--layout mosaic --grid 8x4"):
+        read_light_field(save(tmp_path / "a.png", as_mosaic(quilt)))
+
+
+@pytest.mark.parametrize("period", [40, 50.3, 64.6])
+def test_polka_dots_are_a_photograph(tmp_path, period):
+    distance = np.hypot(*(np.indices((400, 400)) % period - period / 2))
+    dots = to_bytes(40 + 180 * np.clip(period / 4 - distance, 0, 1))
+    assert read_light_field(save(tmp_path / "a.png", dots)).shape[:2] == (1, 1)
+
+
 @pytest.mark.parametrize("suffix", ["png", "jpg"])
-def test_a_repeated_texture_is_a_photograph(tmp_path, suffix):
-    wall = np.tile(photograph(70, 90), (4, 4, 1))
+@pytest.mark.parametrize("size", [(70, 90), (88, 128)])
+@pytest.mark.parametrize("look", [{}, {"contrast": 8, "finest": 4}])
+@pytest.mark.parametrize("cropped", [0, 23])
+def test_a_repeated_texture_is_a_photograph(tmp_path, suffix, size, look, cropped):
+    wall = np.tile(photograph(*size, **look), (4, 4, 1))[cropped:, cropped:]
     assert read_light_field(save(tmp_path / f"a.{suffix}", wall)).shape[:2] == (1, 1)
 
 

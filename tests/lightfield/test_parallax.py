@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from fcm_jax import read_light_field
-from fcm_jax.lightfield.geometry import SYMMETRIES, transform_plane, view_positions
-from fcm_jax.lightfield.parallax import combine_view_axes, measure_parallax
+from fcm_jax.lightfield.geometry import SYMMETRIES, central_view, transform_plane, view_positions
+from fcm_jax.lightfield.parallax import combine_view_axes, find_disorder, measure_parallax
 from tests.lightfield.captures import capture, photograph, to_bytes, vignetted
 
 
@@ -61,7 +61,54 @@ def test_scenes_that_show_no_direction_get_no_advice(seed):
     }
     advice = {name: measure_parallax(scene).view_axes for name, scene in scenes.items()}
     assert advice == dict.fromkeys(scenes)
+    assert {name: find_disorder(scene) for name, scene in scenes.items()} == advice
 
 
 def test_a_photograph_has_none():
     assert measure_parallax(photograph()[None, None]) is None
+
+
+@pytest.mark.parametrize("symmetry", range(SYMMETRIES))
+@pytest.mark.parametrize("grid", [(5, 5), (4, 6)])
+def test_auto_applies_the_advice_and_no_correction_moves_the_centre(tmp_path, grid, symmetry):
+    stored = transform_plane(capture(grid, (64, 80), 0.4, noise=1), symmetry)
+    np.save(tmp_path / "a.npy", stored)
+    assert measure_parallax(read_light_field(tmp_path / "a.npy", view_axes="auto")).confirmed
+    for view_axes in ("auto", "flip-rows", "swap,flip-columns", "flip-rows,flip-columns"):
+        field = read_light_field(tmp_path / "a.npy", view_axes=view_axes)
+        np.testing.assert_array_equal(central_view(field), central_view(stored))
+        assert find_disorder(field) is None
+
+
+@pytest.mark.parametrize("disparity", [-0.15, 0.5, 4])
+@pytest.mark.parametrize("grid", [(3, 3), (4, 4), (5, 5), (4, 7), (14, 14)])
+def test_a_snaking_order_is_named(grid, disparity):
+    field = capture(grid, (64, 80), disparity, noise=1)
+    assert find_disorder(field) is None
+    assert find_disorder(vignetted(field)) is None
+    field[1::2] = field[1::2, ::-1]
+    assert "snaking order, with every second row" in find_disorder(field)
+    assert "snaking order, with every second column" in find_disorder(field.swapaxes(0, 1))
+
+
+@pytest.mark.parametrize("places", [(0, 1), (1, 5), (0, 24), (18, 19), (3, 8), (12, 13)])
+def test_two_views_that_changed_places_are_found(places):
+    views = capture((5, 5), (64, 80), noise=1).reshape(25, 64, 80, 3)
+    views[[*places]] = views[[*places[::-1]]]
+    assert find_disorder(views.reshape(5, 5, 64, 80, 3))
+
+
+def test_views_that_were_sorted_as_text_or_shuffled_are_found():
+    views = capture((7, 7), (64, 80), noise=1).reshape(49, 64, 80, 3)
+    for order in (sorted(range(49), key=str), np.random.default_rng(0).permutation(49)):
+        assert find_disorder(views[order].reshape(7, 7, 64, 80, 3))
+
+
+@pytest.mark.parametrize(
+    "name", ["layouts/flower_10x10", "layouts/hedge_5x5", "lytro_scenes/image/Paper/001.jpg"]
+)
+def test_real_captures_are_in_order_until_they_snake(real_data, name):
+    field = read_light_field(real_data / name)
+    assert find_disorder(field) is None
+    field[1::2] = field[1::2, ::-1]
+    assert "snaking" in find_disorder(field)

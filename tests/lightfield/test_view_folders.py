@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from fcm_jax import InputError, read_light_field
-from fcm_jax.lightfield.reading import is_view_folder
+from fcm_jax.lightfield.reading import is_view_folder, read, scene_files
+from fcm_jax.lightfield.types import ReadOptions
 from tests.lightfield.captures import (
     as_lenslet,
     capture,
@@ -25,7 +26,7 @@ NAMES = {
     "IMG_0412_{index:03d}_{row:02d}_{column:02d}.png": 1,
     "scene-2-{row}-{column}.PNG": 0,
     "scene_v1.2_r{row}c{column}_512.png": 0,
-    "{row:03d}_{column:03d}.ppm": 0,
+    "{column:03d}_{row:03d}.ppm": 0,
 }
 
 
@@ -121,8 +122,44 @@ def test_running_numbers_over_a_grid_that_is_no_square_need_it_given(tmp_path, g
 def test_running_numbers_that_snake_are_refused(tmp_path):
     field = capture(disparity=1)
     field[1::2] = field[1::2, ::-1]
-    with pytest.raises(InputError, match="row by row"):
+    with pytest.raises(InputError, match=r"row by row.*snaking"):
         read_light_field(save_views(tmp_path, field, "cam{index}.png"))
+
+
+@pytest.mark.parametrize("name", ["input_Cam{index:03d}.png", "view_{row}_{column}.png"])
+@pytest.mark.parametrize(("diagonals", "missing"), [(True, 48), (False, 64)])
+def test_a_star_of_views_is_a_grid_with_views_missing(tmp_path, name, diagonals, missing):
+    save_views(tmp_path, capture((9, 9), (32, 40)), name)
+    for index, (row, column) in enumerate(np.ndindex(9, 9)):
+        if 4 not in (row, column) and not (diagonals and abs(row - 4) == abs(column - 4)):
+            (tmp_path / name.format(index=index, row=row, column=column)).unlink()
+    assert is_view_folder(tmp_path)
+    with pytest.raises(InputError, match=f"{missing} views of the 9x9 grid are missing"):
+        read_light_field(tmp_path)
+
+
+def test_a_grid_that_is_not_square_comes_with_a_warning(tmp_path):
+    reading = read(save_views(tmp_path, FIELD[:4]), ReadOptions())
+    np.testing.assert_array_equal(reading.light_field, FIELD[:4])
+    assert "4x5 views is not square" in reading.warnings[0]
+    assert not read(tmp_path, ReadOptions(grid="4x5")).warnings
+
+
+def test_a_plenopticam_export_is_one_light_field(tmp_path):
+    views = save_views(tmp_path / "viewpoints_5px", FIELD, "{row:02d}_{column:02d}.png")
+    save_views(tmp_path / "refo_5px", FIELD[:1, :2], "{index}.png")
+    save(tmp_path / "thumbnail.png", FIELD[2, 2])
+    assert is_view_folder(tmp_path)
+    assert scene_files(tmp_path) == sorted(views.iterdir())
+    np.testing.assert_array_equal(read_light_field(tmp_path), FIELD)
+
+
+def test_the_views_of_a_folder_share_a_white_level_despite_a_hot_pixel(tmp_path):
+    stored = np.rint(FIELD / 255 * 4095).astype(np.uint16)
+    stored[0, 1, 5, 5] = 65535
+    for row, column in np.ndindex(5, 5):
+        save_deep(tmp_path / f"{row}_{column}.png", stored[row, column])
+    np.testing.assert_array_equal(read_light_field(tmp_path)[1:], FIELD[1:])
 
 
 def sky(seed):
