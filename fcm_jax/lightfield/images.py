@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import cv2
-import imagecodecs
 import numpy as np
 from PIL import ExifTags, Image, ImageFile, JpegImagePlugin, PngImagePlugin
 
 from fcm_jax.errors import InputError
 from fcm_jax.lightfield import tiff
+from fcm_jax.lightfield.arrays import ARRAY_SUFFIXES
 from fcm_jax.lightfield.geometry import transform_plane
 from fcm_jax.lightfield.samples import Samples, check_size
 from fcm_jax.lightfield.types import Picture, ReadOptions
@@ -103,7 +103,7 @@ def image_size(path: Path) -> tuple[int, int]:
 
 def exif_symmetry(path: Path) -> int:
     """The one of `geometry.SYMMETRIES` that made a file upright; 0 for arrays and folders."""
-    if path.is_dir() or path.suffix.lower() not in IMAGE_SUFFIXES:
+    if path.is_dir() or path.suffix.lower() in ARRAY_SUFFIXES:
         return 0
     with open_image(path) as image:
         return image.symmetry
@@ -174,6 +174,8 @@ def _decode(image: ImageFile.ImageFile, head: bytes, path: Path) -> Samples:
     """Pillow would cut deep colour to 8 bits, so that goes to other decoders."""
     arguments = image.tile[0].args if image.tile else None
     if image.format == "PNG" and ";16" in str(arguments):
+        import imagecodecs
+
         image.verify()
         values = np.atleast_3d(imagecodecs.png_decode(path.read_bytes()))
         return Samples(values, _png_white(values, head))

@@ -36,24 +36,27 @@ def find_lenslet_grid(grey: UInt8[np.ndarray, "H W"], lossy: bool) -> Grid | Non
 
 def is_sensor_image(picture: Picture) -> bool:
     """Whether bright discs lie on an exact hexagonal grid along the rows, as microlenses do."""
-    side = min(512, min(picture.shape[:2]) // 32 * 32)
+    side = min(256, min(picture.shape[:2]) // 32 * 32)
     if side < 128:
         return False
     top, left = ((length - side) // 2 for length in picture.shape[:2])
     crop = picture[top : top + side, left : left + side]
     grey = to_grey(crop).astype(np.float32)
-    shading = grey / (cv2.blur(grey, (41, 41)) + 4) - 1
+    # Signs alone, so that the scene's own edges and highlights weigh no more than dim lenses.
+    shading = np.sign(grey - cv2.blur(grey, (15, 15)))
     window = cv2.createHanningWindow((side, side), cv2.CV_32F) ** 2
     spectrum = np.fft.fft2(shading * window)
-    y, x = np.meshgrid(*[np.fft.fftfreq(side, 1 / side)] * 2, indexing="ij", sparse=True)
-    power = np.abs(spectrum) ** 2 * (np.abs(np.hypot(y, x) - side / 10) < side / 10 - side / 40)
-    row, column = np.unravel_index(power.argmax(), power.shape)
+    frequencies = np.fft.fftfreq(side, 1 / side)
+    frequencies = frequencies + 1j * frequencies[:, None]
+    power = np.abs(spectrum) ** 2 * (np.abs(np.abs(frequencies) - side / 10) < 0.075 * side)
+    near = np.abs(frequencies - frequencies.flat[power.argmax()]) < 3
     # Such a grid is three waves, 120 degrees apart, whose crests meet in the discs.
-    waves = (x[0, column] + 1j * y[row, 0]) * np.exp(2j * np.pi / 3 * np.arange(3))
+    strongest = np.average(frequencies[near], weights=power[near] + 1e-9)
+    waves = strongest * np.exp(2j * np.pi / 3 * np.arange(3))
     at = np.rint([waves.imag, waves.real]).astype(int)
     at[:, 2] = -at[:, 0] - at[:, 1]
     shares = [power[np.ix_(a + np.arange(-2, 3), b + np.arange(-2, 3))].sum() for a, b in at.T]
-    if min(shares) <= 0.08 * power.sum() or np.abs(at).min() > 1 + 0.02 * abs(waves[0]):
+    if min(shares) <= 0.04 * power.sum() or np.abs(at).min() > 1 + 0.02 * abs(waves[0]):
         return False
     pitch = side / abs(waves[0]) * 2 / 3**0.5
     # Colour is as likely a photograph of a honeycomb, unless the pitch is that of a camera.

@@ -128,10 +128,11 @@ def _edge_excess(
     if abs(excess) < 0.01 or len(edge) < 4:
         return 0.0
     lead = (edge - other) / (edge + other) * np.sign(excess)
+    if lead.mean() * len(lead) ** 0.5 <= 3 * lead.std():
+        return 0.0
     # A few lines drawn on a regular grid would pass for any pitch that divides their spacing.
     widespread = np.quantile(lead, 0.5 if cells.shape[1] <= 4 else 0.7) > 0.4 * lead.mean()
-    significant = lead.mean() * len(lead) ** 0.5 > 3 * lead.std()
-    return float(excess) if widespread and significant else 0.0
+    return float(excess) if widespread else 0.0
 
 
 def _rim(cells: Float[np.ndarray, "cells pitch"]) -> float:

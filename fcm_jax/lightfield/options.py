@@ -38,7 +38,7 @@ def parse_view_axes(view_axes: str | None) -> int:
         if word.strip() not in _CORRECTIONS:
             raise InputError(
                 f"--view-axes {view_axes} is not known. Give swap, flip-rows or flip-columns, "
-                "several with commas, or auto alone; `fcm inspect` prints the value that a file needs."
+                "several with commas, or auto alone; `fcm inspect` prints what a file needs."
             )
         grid = transform_plane(grid, _CORRECTIONS[word.strip()])
     return next(s for s in range(SYMMETRIES) if (transform_plane(_MARKED_GRID, s) == grid).all())

@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 import cv2
 import numpy as np
-from jaxtyping import Float, UInt8
+from jaxtyping import Complex, Float, UInt8
 
 from fcm_jax.lightfield.geometry import transform_plane
 from fcm_jax.lightfield.options import combine_view_axes, is_auto, parse_view_axes
@@ -32,6 +32,7 @@ _LEAST_SHIFT = 0.15
 """Pixels, over the whole baseline. A point that moves less says nothing about direction."""
 _LEAST_VOTES = 10
 _ORDER_POINTS = 48
+_ORDER_SIDE = 288
 _LEAST_STEP = 0.08
 """Pixels. Between the views of a real camera, smaller steps are too uneven to show an order."""
 _DIRECTIONS = {
@@ -95,63 +96,68 @@ def correct_view_axes(light_field: LightField, view_axes: str | None) -> tuple[L
 def find_disorder(light_field: LightField) -> str | None:
     """How the views are out of order, where their parallax clearly shows it.
 
-    Every step from a view to its neighbour must move the picture as the steps through the centre
-    do. A view in the wrong place makes some step go backward or sideways.
+    Between two views, each point moves by its own disparity times the camera's step. In the right
+    order that step is the same all over the grid; a misplaced view makes one go back or sideways.
     """
     rows, columns, height, width = light_field.shape[:4]
     if min(rows, columns) < 2:
         return None
     shrink = -(-max(height, width) // _LONGEST_SIDE)
-    views = np.array([[_grey(view, shrink) for view in row] for row in light_field])
+    top, left = (max(0, side - _ORDER_SIDE * shrink) // 2 for side in (height, width))
+    middles = light_field[:, :, top : height - top, left : width - left]
+    views = np.array([[_grey(view, shrink) for view in row] for row in middles])
     points = _corners(views[rows // 2, columns // 2])[:_ORDER_POINTS]
     if len(points) < _LEAST_VOTES:
         return None
-    steps = _steps(views, points), _steps(views.swapaxes(0, 1), points)
-    # Every second line of views, so that in a snaking order all of them run the same way.
-    alike = (np.ma.masked_invalid(lines[len(lines) // 2 % 2 :: 2]) for lines in steps)
-    across, down = (np.ma.median(lines, axis=(0, 1)).filled(0) for lines in alike)
-    axes = ("row", steps[0], across, down), ("column", steps[1], down, across)
+    shifts = [_shifts(grid, points) for grid in (views, views.swapaxes(0, 1))]
+    steps = np.split(_camera_steps(np.vstack(shifts)), [len(shifts[0])])
+    grids = steps[0].reshape(rows, -1), steps[1].reshape(columns, -1)
+    # From every second line of views, so that in a snaking order all of them run the same way.
+    usual = [_median(lines[len(lines) // 2 % 2 :: 2]) for lines in grids]
     wrong = 0
-    for name, lines, own, other in axes:
-        if np.sqrt(np.mean(own**2) * 2) < _LEAST_STEP:
+    for name, lines, own, other in zip(("row", "column"), grids, usual, usual[::-1], strict=True):
+        if np.count_nonzero(lines) < lines.size / 4:
             continue
-        ratio = _multiples(other, [own])[0] / (lines.shape[1] + 1)
-        if abs(abs(ratio) - 1) < 0.25:
+        if own and min(abs(other / own / (lines.shape[1] + 1) - sign) for sign in (1, -1)) < 0.25:
             return "they lie on one line, as on a rail or in a Looking Glass quilt"
-        found = np.array([[_multiples(step, [own, other]) for step in line] for line in lines])
-        direction = np.sign(np.median(np.nan_to_num(found[..., 0]).round(), axis=1))
-        turns = direction[1:] * direction[:-1]
-        if np.sum(turns < 0) > max(np.sum(turns > 0), len(lines) > 2):
+        ratios = lines / (own or lines.flat[np.abs(lines).argmax()])
+        turns = np.array([abs(_median(line) + 1) < 0.5 for line in ratios])
+        if turns[1 - len(lines) // 2 % 2 :: 2].mean() > 0.5:
             return f"they are in snaking order, with every second {name} reversed"
-        wrong += np.sum((found[..., 0] < -0.7) | (np.abs(found[..., 1]) > 0.8))
+        wrong += np.sum((ratios.real < -0.6) | (np.abs(ratios.imag) > 0.75))
     return "some lie in the wrong places" if wrong > 1 else None
 
 
-def _steps(views: UInt8[np.ndarray, "U V H W"], points: Vectors) -> Float[np.ndarray, "U V-1 P 2"]:
-    """How each point moves from each view to the next in its row. NaN beside a dark view."""
+def _shifts(views: UInt8[np.ndarray, "U V H W"], points: Vectors) -> Complex[np.ndarray, "pairs P"]:
+    """Each point's x + iy shift from each view to the next in its row. NaN beside a dark view."""
     brightness = views[..., ::8, ::8].mean(axis=(2, 3))
     lit = brightness > 0.6 * np.median(brightness)
     if min(lit.shape) > 11:  # At the rim of a Lytro's aperture, views mix light from two lenslets.
         lit &= np.hypot(*np.ix_(*(np.linspace(-1, 1, side) for side in lit.shape))) < 0.9
-    steps = np.full((len(views), views.shape[1] - 1, *points.shape), np.nan, np.float32)
+    shifts = np.full((len(views), views.shape[1] - 1, len(points)), np.nan, complex)
     for row, column in np.argwhere(lit[:, 1:] & lit[:, :-1]):
-        steps[row, column] = _track(views[row, column], views[row, column + 1], points, None)
-    return steps
+        shift = _track(views[row, column], views[row, column + 1], points, None) @ [1, 1j]
+        # A point that was lost without notice must not outweigh the rest.
+        limit = 3 * np.quantile(np.nan_to_num(np.abs(shift)), 0.75)
+        shifts[row, column] = np.where(np.abs(shift) <= limit, shift, np.nan)
+    return shifts.reshape(-1, len(points))
 
 
-def _multiples(step: Vectors, basis: list[Vectors]) -> Float[np.ndarray, " basis"]:
-    """The step as a sum of multiples of the basis. NaN unless that explains nearly all of it."""
-    design = np.stack(basis, axis=-1)
-    kept = np.isfinite(step).all(axis=1)
-    if kept.sum() >= _LEAST_VOTES:
-        # Points that were lost without notice must not outweigh the rest.
-        sizes = np.linalg.norm(step, axis=1)
-        kept &= sizes <= 3 * np.quantile(sizes[kept], 0.75)
-        design, target = design[kept].reshape(-1, len(basis)), step[kept].ravel()
-        multiples = np.linalg.lstsq(design, target, rcond=0.15)[0]
-        if np.sum((design @ multiples - target) ** 2) < 0.25 * np.sum(target**2):
-            return multiples
-    return np.full(len(basis), np.nan)
+def _camera_steps(shifts: Complex[np.ndarray, "pairs P"]) -> Complex[np.ndarray, " pairs"]:
+    """Fits shift = step * disparity. 0 where the step is too small, or explains too little."""
+    found, shifts = np.isfinite(shifts), np.nan_to_num(shifts)
+    sizes = np.linalg.norm(shifts, axis=1) + 1e-9
+    disparity = np.linalg.svd(shifts / sizes[:, None], full_matrices=False)[2][0]
+    norms = found @ np.abs(disparity) ** 2 + 1e-9
+    steps = shifts @ disparity.conj() / norms
+    fits = np.abs(steps) ** 2 * norms > 0.75 * sizes**2
+    is_large = np.abs(steps) > _LEAST_STEP * len(disparity) ** 0.5
+    return steps * (fits & is_large & (found.sum(axis=1) >= _LEAST_VOTES))
+
+
+def _median(steps: Complex[np.ndarray, "..."]) -> complex:
+    known = steps[steps != 0]
+    return complex(np.median(known.real), np.median(known.imag)) if len(known) else 0
 
 
 def _grey(view: np.ndarray, shrink: int) -> Grey:

@@ -165,14 +165,15 @@ def _read_image_file(path: Path, grid: Grid | None, options: ReadOptions) -> Rea
             return Reading(light_field, "views", description, (note,))
         _check_layout(path, options.layout, "an image", "lenslet", "mosaic", "photo")
         samples, count = image.decode(), len(image.pages) + image.left_out
+    del image  # It holds the decoder's copy of the pixels.
     scale, opaque, lossy = samples.scale(path, options), samples.opaque(), samples.lossy
     picture, description = samples.to_rgb8(scale), scale.describe(samples.values.dtype)
-    del image, samples  # Deep samples take up to five times the memory of the picture.
+    del samples  # Deep samples take up to five times the memory of the picture.
     light_field, layout = _unpack(path, picture, options.layout, grid, lossy)
     warnings = (f"Only one of its {count} frames or pages was read.",) * (count > 1)
     if layout != "photo" or opaque is None:
         return Reading(light_field, layout, description, (), warnings)
-    picture[~opaque] = _HIDDEN_GREY
+    np.copyto(picture, _HIDDEN_GREY, where=~opaque[..., None])
     note = f"{1 - opaque.mean():.0%} of it is transparent, and is no material"
     return Reading(picture[None, None], layout, description, (note,), warnings, opaque)
 

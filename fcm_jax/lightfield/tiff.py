@@ -56,7 +56,7 @@ def _decode(page: Any) -> Samples:
     if values.dtype.kind == "f":
         full = 1
     count = 4 if space == "SEPARATED" else 3 if values.shape[-1] >= 3 else 1
-    has_alpha = values.shape[-1] > count and any(page.extrasamples[:1])
+    has_alpha = values.shape[-1] > count and all(page.extrasamples[:1])
     colours, alpha = values[..., :count], values[..., count : count + has_alpha]
     # Sixteen bits a sample say nothing of white, as cameras keep 10, 12 or 14 in them.
     most = np.max(page.tags.valueof("MaxSampleValue", 0))
@@ -76,7 +76,7 @@ def _decode(page: Any) -> Samples:
         )
     elif space not in ("MINISBLACK", "RGB") and not (space == "YCBCR" and lossy):
         raise NotImplementedError(f"its colour space is {space}, at {page.bitspersample} bits")
-    if has_alpha and page.extrasamples[0] == 1:  # The colours were multiplied by alpha.
+    if has_alpha and 1 in page.extrasamples[:1]:  # The colours were multiplied by alpha.
         straight = colours * np.float32(full) / np.where(alpha > 0, alpha, full)
         colours = (straight if full == 1 else straight.clip(max=full)).astype(values.dtype)
     return Samples(np.dstack([colours, alpha]) if has_alpha else colours, white, lossy=lossy)

@@ -135,6 +135,7 @@ def honeycomb(pitch):
 )
 def test_a_raw_sensor_image_is_refused(tmp_path, pitch, kind):
     sensor = texture(400, 400, finest=6) * honeycomb(pitch)
+    sensor[:, 185:215] *= 6  # a highlight that saturates the lenses
     if kind == "Bayer":
         sensor *= np.tile([[0.6, 1], [1, 0.5]], (200, 200))[..., None]
     path = save(tmp_path / "a.png", to_bytes(sensor if kind == "colour" else sensor[..., 1]))
