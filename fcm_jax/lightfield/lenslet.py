@@ -8,17 +8,21 @@ any resampled photograph moves forward, by at most a cell. Views move by their d
 import functools
 import itertools
 
+import cv2
 import numpy as np
 from jaxtyping import UInt8
 
 from fcm_jax.lightfield.lenslet_pitch import JPEG_BLOCK, LEAST_CELLS, Break, find_breaks
 from fcm_jax.lightfield.options import Grid
+from fcm_jax.lightfield.samples import to_grey
 from fcm_jax.lightfield.sweep import Sweep, measure_sweep
+from fcm_jax.lightfield.types import Picture
 
 _MOST_CELLS = 560
 _GRIDS_TRIED = 4
 _CAMERA_CELLS = 100
 """A camera's views have more pixels a side than this, and few photographs as many blocks."""
+_LYTRO_PITCHES = (10.0, 14.3)
 
 
 def find_lenslet_grid(grey: UInt8[np.ndarray, "H W"], lossy: bool) -> Grid | None:
@@ -28,6 +32,36 @@ def find_lenslet_grid(grey: UInt8[np.ndarray, "H W"], lossy: bool) -> Grid | Non
         if _holds_views(grey, rows, columns, lossy):
             return rows.pitch, columns.pitch
     return None
+
+
+def is_sensor_image(picture: Picture) -> bool:
+    """Whether bright discs lie on an exact hexagonal grid along the rows, as microlenses do."""
+    side = min(256, min(picture.shape[:2]) // 32 * 32)
+    if side < 128:
+        return False
+    top, left = ((length - side) // 2 for length in picture.shape[:2])
+    crop = picture[top : top + side, left : left + side]
+    grey = to_grey(crop).astype(np.float32)
+    # Signs alone, so that the scene's own edges and highlights weigh no more than dim lenses.
+    shading = np.sign(grey - cv2.blur(grey, (15, 15)))
+    window = cv2.createHanningWindow((side, side), cv2.CV_32F) ** 2
+    spectrum = np.fft.fft2(shading * window)
+    frequencies = np.fft.fftfreq(side, 1 / side)
+    frequencies = frequencies + 1j * frequencies[:, None]
+    power = np.abs(spectrum) ** 2 * (np.abs(np.abs(frequencies) - side / 10) < 0.075 * side)
+    near = np.abs(frequencies - frequencies.flat[power.argmax()]) < 3
+    # Such a grid is three waves, 120 degrees apart, whose crests meet in the discs.
+    strongest = np.average(frequencies[near], weights=power[near] + 1e-9)
+    waves = strongest * np.exp(2j * np.pi / 3 * np.arange(3))
+    at = np.rint([waves.imag, waves.real]).astype(int)
+    at[:, 2] = -at[:, 0] - at[:, 1]
+    shares = [power[np.ix_(a + np.arange(-2, 3), b + np.arange(-2, 3))].sum() for a, b in at.T]
+    if min(shares) <= 0.04 * power.sum() or np.abs(at).min() > 1 + 0.02 * abs(waves[0]):
+        return False
+    pitch = side / abs(waves[0]) * 2 / 3**0.5
+    # Colour is as likely a photograph of a honeycomb, unless the pitch is that of a camera.
+    is_raw = np.ptp(crop, axis=-1).max() <= 2 or np.isclose(pitch, _LYTRO_PITCHES, 0.015).any()
+    return bool(is_raw and spectrum[*at].prod().real > 0)
 
 
 def _likeliest_pairs(
@@ -40,8 +74,9 @@ def _likeliest_pairs(
         fits = shape[0] % rows == 0 and shape[1] % columns == 0
         # A scene may vary along one axis only, and an image may have lost its last few pixels.
         lenient = rows == columns >= 5 and rows % JPEG_BLOCK
-        allowed = (clear and fits) or (lenient and (clear or fits))
-        if allowed and min(shape[0] // rows, shape[1] // columns) >= LEAST_CELLS:
+        cells = min(shape[0] // rows, shape[1] // columns)
+        allowed = (clear and fits) or (lenient and (clear or (fits and cells >= 2 * LEAST_CELLS)))
+        if allowed and cells >= LEAST_CELLS:
             odds = _odds(pair[0]) * _odds(pair[1]) * (6 if rows == columns else 1)
             ranked.append((odds, pair))
     return [pair for _, pair in sorted(ranked, key=lambda entry: -entry[0])]
@@ -56,6 +91,9 @@ def _holds_views(grey: np.ndarray, down: Break, across: Break, lossy: bool) -> b
     cells = _central_cells(grey, down.pitch, across.pitch)
     axes = _Axis(cells.transpose(2, 3, 0, 1), down), _Axis(cells, across)
     if lossy and down.pitch != across.pitch and any(axis.may_be_blocks for axis in axes):
+        return False
+    # Sampling a repeated pattern gives moire, which moves as views do. Only the breaks tell then.
+    if _repeats(cells) and not all(axis.is_broken and axis.found.jump for axis in axes):
         return False
     if all(axis.moves for axis in axes):
         return True
@@ -82,6 +120,15 @@ def _shows_scene(cells: UInt8[np.ndarray, "y u x v"]) -> bool:
     """Neighbouring pixels of a view are alike; the squares of a chequer or a tiled wall are not."""
     view = cells.mean(axis=(1, 3), dtype=np.float32)
     return bool(max(np.diff(view, axis=0).var(), np.diff(view, axis=1).var()) < 1.6 * view.var())
+
+
+def _repeats(cells: UInt8[np.ndarray, "y u x v"]) -> bool:
+    """Whether a quarter of the central view comes again elsewhere in it."""
+    view = cells[:, cells.shape[1] // 2, :, cells.shape[3] // 2].astype(np.float32)
+    detail = view - cv2.blur(view, (5, 5))
+    quarter = detail[: len(view) // 2, : view.shape[1] // 2]
+    matches = cv2.matchTemplate(detail, quarter, cv2.TM_CCOEFF_NORMED)
+    return bool(quarter.std() > 0.5 and max(matches[3:, :3].max(), matches[:, 3:].max()) > 0.8)
 
 
 def _leaves_cell(sweep: Sweep, slack: float) -> bool:
@@ -162,7 +209,10 @@ class _Axis:
         if textured and departs:
             return found.jump > 0.03
         # A scaled JPEG has blocks of any pitch, though mostly even, where it has no noise.
-        noisy = np.abs(np.diff(self.views[::4, ::4])).mean() > 0.3 and found.roughness > 1.7
+        grain = np.abs(np.diff(self.views[::4, ::4])).mean()
+        noisy = grain > 0.3 and found.roughness > 1.7
         if camera_sized and (noisy or (found.pitch % 2 and found.roughness > 1.4)):
             return bool(found.jump or (found.hint > 0.1 and (noisy or not textured)))
-        return bool(noisy and found.jump > 0.4)
+        # Compression would have taken the grain from so faint a picture.
+        is_uncompressed = grain > 0.8 and found.roughness > 2 and not textured
+        return bool(noisy and found.jump > (0.1 if is_uncompressed else 0.4))
