@@ -20,8 +20,9 @@ from fcm_jax.data.labels.class_table import (
 )
 from fcm_jax.data.labels.legends import commonest_class, name_values
 from fcm_jax.errors import InputError
-from fcm_jax.lightfield import masks
-from fcm_jax.lightfield.types import IGNORE, OTHER_NAME, DataOptions, LabelMap
+from fcm_jax.lightfield import images, masks
+from fcm_jax.lightfield.geometry import transform_plane
+from fcm_jax.lightfield.types import IGNORE, OTHER_NAME, DataOptions, LabelMap, MaskOrientation
 from fcm_jax.text import format_count, format_list, normalize_name
 from fcm_jax.workers import in_threads
 
@@ -71,14 +72,35 @@ class Recipe:
     source: LabelSource
     ids: tuple[int, ...]
     """The label id of each of the mask's values."""
+    orientation: MaskOrientation | None = None
 
     def labels(self, info: SceneInfo) -> LabelMap:
         """The label map of the central view of the scene that `info` describes."""
-        labels = self.source.read().labels(self.ids)
+        labels = self._upright(self.source.read().labels(self.ids), info)
         try:
             return masks.fit_to_scene(labels, info.size, info.grid, info.layout == "mosaic")
         except InputError as error:
             raise InputError(f"{self.source.entry.mask}: {error}") from None
+
+    def _upright(self, labels: LabelMap, info: SceneInfo) -> LabelMap:
+        """Photographs are turned as their EXIF tag asks, and some labelling tools ignore it."""
+        entry = self.source.entry
+        assert entry.mask
+        symmetry = images.exif_symmetry(entry.path) if info.layout == "photo" else 0
+        if not symmetry or (entry.annotation and entry.annotation.upright):
+            return labels
+        if not entry.annotation and images.exif_symmetry(entry.mask):
+            return labels  # Its own tag has turned it.
+        turned = transform_plane(labels, symmetry)
+        if turned.shape != labels.shape:
+            return turned if turned.shape == info.size else labels
+        if self.orientation is None:
+            raise InputError(
+                f"{entry.path}: its EXIF tag turns it, and {entry.mask.name} does not say whether "
+                "it was drawn before or after that. Pass --mask-orientation upright if your tool "
+                "showed the photograph upright, or else --mask-orientation stored."
+            )
+        return turned if self.orientation == "stored" else labels
 
 
 @dataclasses.dataclass(frozen=True)
@@ -92,6 +114,34 @@ class Labelling:
     materials: dict[SceneEntry, str]
     """Each labelled scene's folder class or, if it has none, the rarest class in its mask."""
     notes: list[str]
+
+    def labels(self, entry: SceneEntry, info: SceneInfo) -> LabelMap:
+        """From a scene's mask or else its folder. Transparent pixels are ignored."""
+        if recipe := self.recipes.get(entry):
+            labels = recipe.labels(info)
+        else:
+            labels = np.full(info.size, (OTHER_NAME, *self.classes).index(entry.material), np.uint8)
+        opaque = images.read_image(entry.path).opaque() if info.has_transparency else None
+        return labels if opaque is None else np.where(opaque, labels, np.uint8(IGNORE))
+
+    def cache_labels(self, entry: SceneEntry, info: SceneInfo, store: cache.Cache) -> str | None:
+        """Puts a label map into the cache and returns its digest, unless the folder says it all."""
+        recipe = self.recipes.get(entry)
+        if not (recipe or info.has_transparency):
+            return None
+        key = cache.digest(
+            (recipe.source.key, recipe.ids, recipe.orientation) if recipe else entry.material,
+            (self.classes, info.size, info.grid, info.layout),
+            info.layout == "photo" and images.exif_symmetry(entry.path),
+            info.has_transparency and cache.digest_files([entry.path]),
+        )
+        digest = store.get_json(f"{key}.json")
+        if digest is None or not store.holds(labels_entry(digest)):
+            labels = self.labels(entry, info)
+            digest = cache.digest(labels)
+            store.put(labels_entry(digest), labels)
+            store.put_json(f"{key}.json", digest)
+        return digest
 
 
 def plan_labels(
@@ -141,7 +191,10 @@ def plan_labels(
             f'sets besides "{OTHER_NAME}", and a scene folder needs 1 to {IGNORE - 1}.'
         )
     ids = {name: i for i, name in enumerate([OTHER_NAME, *classes, *sets])} | {IGNORE_NAME: IGNORE}
-    recipes = {e: Recipe(sources[e], tuple(ids[name] for name in names[e])) for e in masked}
+    recipes = {
+        e: Recipe(sources[e], tuple(ids[name] for name in names[e]), options.mask_orientation)
+        for e in masked
+    }
     materials = _materials(entries, names, classes)
 
     odd = [e.name for e, name in commonest.items() if e.material in classes and name != e.material]
@@ -197,18 +250,6 @@ def _materials(
         elif entry in shown:
             materials[entry] = min(shown[entry], key=lambda n: (scenes[n], n), default=OTHER_NAME)
     return materials
-
-
-def cache_labels(recipe: Recipe, info: SceneInfo, store: cache.Cache) -> str:
-    """Puts a label map into the cache, and returns its digest."""
-    key = cache.digest(recipe.source.key, recipe.ids, info.size, info.grid, info.layout) + ".json"
-    digest = store.get_json(key)
-    if digest is None or not store.holds(labels_entry(digest)):
-        labels = recipe.labels(info)
-        digest = cache.digest(labels)
-        store.put(labels_entry(digest), labels)
-        store.put_json(key, digest)
-    return digest
 
 
 def labels_entry(digest: str) -> str:

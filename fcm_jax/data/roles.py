@@ -17,12 +17,13 @@ _MASK_NAME = re.compile(rf"{_MASK_WORD}|segmentationclass(png|npy)?")
 _MASK_ANYWHERE = re.compile(r"label|mask|truth|annot|seg|(?<![a-z])gt(?![a-z])")
 _IMAGE_FOLDER = re.compile(r"images?|imgs?|jpegimages")
 _SPLIT_FOLDER = re.compile(r"train(ing)?|val(id|idation)?|test(ing)?")
-# Drawings of labels, instance masks, and what decoders write beside a light field.
+# Drawings of labels, instance masks, depth maps, and what decoders write beside a light field.
 _DERIVED_FOLDER = re.compile(
     r".*visuali[sz]ations?|viz|overlays?|predictions?|segmentationobject.*|imagesets|refo_\d+px"
 )
 _DERIVED_FILE = re.compile(
     r".*([ _.-](viz|overlay|visuali[sz]ation)|_decoded_thumb|\.inspect)|thumbnail"
+    r"|(.*[ _.-])?(depth|disp|disparity)([ _.-]?maps?|_lowres|_highres)?(_cam\d+)?"
 )
 _ADE_INSTANCE = re.compile(r"instance_\d+_ade_.*")
 _SYSTEM_FILES = {"__macosx", "__pycache__", "@eadir", "lost+found", "thumbs.db", "desktop.ini"}

@@ -97,8 +97,7 @@ def _open_folder(folder: Path, views: int | None, whole_grid: bool, read: ReadOp
     labelled = list(plan.materials)
 
     def labels(index: int, info: SceneInfo) -> str | None:
-        recipe = plan.recipes.get(labelled[index])
-        return labelling.cache_labels(recipe, info, store) if recipe else None
+        return plan.cache_labels(labelled[index], info, store)
 
     entries = [dataclasses.replace(e, material=plan.materials[e]) for e in labelled]
     origins = folder_origins(entries, read, store)

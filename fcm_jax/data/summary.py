@@ -25,7 +25,7 @@ def summarise(folder: str | Path, read: DataOptions) -> str:
     store = cache.Cache()
     listing = list_folder(Path(folder))
     problems: list[str] = []
-    scenes = _read_scenes(listing, read, store, problems)
+    scenes, warnings = _read_scenes(listing, read, store, problems)
     shares, mask_notes = _read_masks(listing, scenes, store, problems, read)
     masked = sum(entry.mask is not None for entry in listing.entries)
     if masked < len(listing.entries):
@@ -44,7 +44,7 @@ def summarise(folder: str | Path, read: DataOptions) -> str:
     lines = [f"{folder}: {format_count(len(listing.entries), 'scene')}", ""]
     lines += [*_class_table(listing, shares), ""]
     lines += [f"{title:11} {text}" for title, text in rows.items() if text]
-    lines += [f"{'note':11} {note}" for note in listing.notes]
+    lines += [f"{'note':11} {note}" for note in (*listing.notes, *warnings)]
     lines += ["", f"{format_count(len(problems), 'problem')}:" if problems else "No problems."]
     lines += [f"  {problem}" for problem in problems[:_PROBLEMS_SHOWN]]
     if len(problems) > _PROBLEMS_SHOWN:
@@ -54,7 +54,8 @@ def summarise(folder: str | Path, read: DataOptions) -> str:
 
 def _read_scenes(
     listing: Listing, read: ReadOptions, store: cache.Cache, problems: list[str]
-) -> dict[SceneEntry, SceneInfo]:
+) -> tuple[dict[SceneEntry, SceneInfo], list[str]]:
+    """The scenes that can be read, and the reader's warnings about them."""
     origins = dict(zip(listing.entries, folder_origins(listing.entries, read, store), strict=True))
 
     def scan(entry: SceneEntry) -> SceneInfo | str:
@@ -70,13 +71,12 @@ def _read_scenes(
     }
     if len({info.grid == (1, 1) for info in scenes.values()}) > 1:
         problems.append("Photographs and light fields are mixed, so training needs --views 1.")
+    readable, infos = [origins[entry] for entry in scenes], list(scenes.values())
     try:
-        decoding.check_view_axes(
-            [origins[e] for e in scenes], list(scenes.values()), read.view_axes
-        )
+        decoding.check_view_axes(readable, infos, read.view_axes)
     except InputError as error:
         problems.append(str(error))
-    return scenes
+    return scenes, decoding.list_warnings(readable, infos)
 
 
 def _read_masks(
@@ -93,15 +93,11 @@ def _read_masks(
         problems.append(str(error))
         return {}, []
     names = dict(enumerate([OTHER_NAME, *plan.classes, *plan.sets])) | {IGNORE: "(ignored)"}
-    ids = {name: label for label, name in names.items()}
     pixels = np.zeros(256, np.int64)
 
     def count(entry: SceneEntry) -> np.ndarray | str:
-        info = scenes[entry]
-        if entry not in plan.recipes:
-            return np.bincount([ids[entry.material]], minlength=256) * np.prod(info.size)
         try:
-            return np.bincount(plan.recipes[entry].labels(info).ravel(), minlength=256)
+            return np.bincount(plan.labels(entry, scenes[entry]).ravel(), minlength=256)
         except InputError as error:
             return str(error)
 

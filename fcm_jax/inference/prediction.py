@@ -5,10 +5,10 @@ import functools
 from collections.abc import Iterator
 
 import numpy as np
-from jaxtyping import Float16, Float32
+from jaxtyping import Bool, Float16, Float32
 
 from fcm_jax.inference.refinement import pixel_probabilities
-from fcm_jax.lightfield.types import OTHER_NAME, LabelMap, Picture
+from fcm_jax.lightfield.types import OTHER, OTHER_NAME, LabelMap, Picture
 
 _MIN_MATERIAL_SHARE = 0.05
 
@@ -34,6 +34,8 @@ class Prediction:
     refine: bool = True
     notes: tuple[str, ...] = ()
     """What a user should know before trusting this map."""
+    opaque: Bool[np.ndarray, "H W"] | None = dataclasses.field(default=None, repr=False)
+    """Set if the photograph has transparent pixels. Those are "other", and count in no figure."""
 
     @property
     def labels(self) -> LabelMap:
@@ -47,7 +49,7 @@ class Prediction:
     @functools.cached_property
     def confidence(self) -> float:
         """The mean probability of the chosen class over the pixels, from 0 to 1."""
-        return float(self.confidence_map.mean(dtype=np.float64))
+        return float(self._visible(self.confidence_map).mean(dtype=np.float64))
 
     @functools.cached_property
     def probabilities(self) -> Float32[np.ndarray, "H W classes+1"]:
@@ -55,6 +57,8 @@ class Prediction:
         found = np.zeros((*self.view.shape[:2], len(self.classes) + 1), np.float32)
         for rows, strip in self._strips():
             found[rows, :, -len(strip) :] = np.moveaxis(strip, 0, -1)
+        if self.opaque is not None:
+            found[~self.opaque] = np.arange(found.shape[-1]) == OTHER
         return found
 
     @property
@@ -65,10 +69,11 @@ class Prediction:
     @functools.cached_property
     def shares(self) -> dict[str, float]:
         """The fraction of the picture that each class covers, the largest first."""
-        names = (OTHER_NAME, *self.classes)
-        counts = np.sum([np.bincount(row, minlength=len(names)) for row in self.labels], 0)
+        names, labels = (OTHER_NAME, *self.classes), self._visible(self.labels)
+        parts = np.array_split(labels, 64)  # `bincount` copies its input as 64-bit numbers
+        counts = np.sum([np.bincount(part, minlength=len(names)) for part in parts], 0)
         order = np.argsort(-counts, kind="stable")
-        return {names[label]: float(counts[label] / self.labels.size) for label in order}
+        return {names[label]: float(counts[label] / labels.size) for label in order}
 
     @property
     def material(self) -> str:
@@ -82,7 +87,15 @@ class Prediction:
         for rows, strip in self._strips():
             labels[rows] = strip.argmax(0) + len(self.classes) + 1 - len(strip)
             highest[rows] = strip.max(0)
+        if self.opaque is not None:
+            labels[~self.opaque], highest[~self.opaque] = OTHER, 1
         return labels, highest
+
+    def _visible(self, plane: np.ndarray) -> np.ndarray:
+        """The values of the opaque pixels, or of all if none is."""
+        return (
+            plane[self.opaque] if self.opaque is not None and self.opaque.any() else plane.ravel()
+        )
 
     def _strips(self) -> Iterator[tuple[slice, Float32[np.ndarray, "outputs rows W"]]]:
         return pixel_probabilities(

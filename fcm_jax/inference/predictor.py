@@ -75,11 +75,13 @@ class Predictor:
         """
         if isinstance(light_field, str | os.PathLike):
             path = Path(light_field)
-            array = read(path, options).light_field
+            reading = read(path, options)
             try:
-                return self._predict(array, refine, options.view_axes)
+                found = self._predict(reading.light_field, refine, options.view_axes)
             except InputError as error:
                 raise InputError(f"{path}: {error}") from error
+            notes = (*found.notes, *reading.warnings)
+            return dataclasses.replace(found, notes=notes, opaque=reading.opaque)
         return self._predict(_as_light_field(light_field), refine, None)
 
     def _predict(self, light_field: LightField, refine: bool, view_axes: str | None) -> Prediction:

@@ -22,6 +22,7 @@ IGNORE = 255
 OTHER_NAME = "other"
 
 Layout: TypeAlias = Literal["lenslet", "mosaic", "views", "array", "photo"]
+MaskOrientation: TypeAlias = Literal["upright", "stored"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,3 +50,6 @@ class DataOptions(ReadOptions):
     unpainted: Literal["other", "unknown"] | None = None
     """What black, 0 or transparent means in a mask, unless classes.csv says. Unset: unknown for
     scribbles with no class folders, else other."""
+    mask_orientation: MaskOrientation | None = None
+    """Whether masks were drawn on photographs as their EXIF tag turns them, or as they are stored.
+    Needed only where a mask's size does not show it."""

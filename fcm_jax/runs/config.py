@@ -141,6 +141,7 @@ class RunConfig:
             )
         if version < 3:
             stored["data"]["locations"] = [stored["data"].pop("location")]
+            stored["data"]["read"]["mask_orientation"] = "upright"
             stored["stop"] = stored.pop("length")
             stored["recipe"]["max_lr_decays"] = stored["recipe"].pop("most_cuts", None)
         return CONVERTER.structure(stored, cls)
