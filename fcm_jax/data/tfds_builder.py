@@ -21,7 +21,7 @@ from fcm_jax.data.folders import SceneEntry, list_folder
 from fcm_jax.data.origins import folder_origins
 from fcm_jax.errors import InputError
 from fcm_jax.lightfield import images, reading
-from fcm_jax.lightfield.types import OTHER_NAME, ReadOptions
+from fcm_jax.lightfield.types import ReadOptions
 from fcm_jax.workers import prefetch
 
 log = logging.getLogger(__name__)
@@ -187,19 +187,16 @@ def _encode(
 ) -> tuple[Example, built.Listed]:
     """A scene's record, and its line in the build's metadata."""
     info = SceneInfo.of(decoded)
-    if recipe := plan.recipes.get(entry):
-        labels = recipe.labels(info)
-    else:
-        labels = np.full(info.size, (OTHER_NAME, *plan.classes).index(entry.material), np.uint8)
+    labels, has_mask = plan.labels(entry, info), entry in plan.recipes
     example = {
         "name": entry.name,
         "material": entry.material,
         "grid": info.grid,
         "lenslet": built.encode_png(built.to_lenslet(decoded.light_field)),
         "labels": built.encode_png(labels),
-        "has_mask": recipe is not None,
+        "has_mask": has_mask,
     }
-    digest = cache.digest(labels) if recipe else None
+    digest = cache.digest(labels) if has_mask else None
     return example, built.list_scene(entry.name, entry.material, info, digest)
 
 

@@ -5,10 +5,10 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
-from fcm_jax.data.folders import SceneEntry, find_scenes
+from fcm_jax.data.folders import SceneEntry, find_pictures, find_scenes
 from fcm_jax.data.tables import read_text
 from fcm_jax.errors import InputError
-from fcm_jax.lightfield import reading
+from fcm_jax.lightfield.types import ReadOptions
 from fcm_jax.text import format_count, format_list, normalize_name
 
 log = logging.getLogger(__name__)
@@ -72,8 +72,7 @@ def collect(
 def find_negatives(folder: Path) -> list[Item]:
     """Every picture in or below a folder."""
     folder = folder.expanduser().resolve()
-    paths = [path for path in sorted(folder.rglob("*")) if reading.is_scene_file(path)]
-    if not paths:
+    if not folder.is_dir() or not (paths := find_pictures(folder, ReadOptions())):
         raise InputError(f"{folder}: --negatives needs a folder that holds pictures.")
     return [Item(path, str(path.relative_to(folder)), NO_CLASS, folder) for path in paths]
 

@@ -13,10 +13,7 @@ from fcm_jax.runs.progress import LogLine
 
 NAME = "shipped"
 FOLDER = Path(__file__).with_name("weights")
-NOTE = (
-    "The shipped model reads the central view only: no labelled real light fields were at hand "
-    "to train it on."
-)
+NOTE = "The shipped model reads the central view only. It was trained on photographs."
 _HEAD = "head.safetensors"
 
 

@@ -132,5 +132,5 @@ def _variants(options: AblationOptions, available: int) -> Iterator[tuple[str, d
         )
         yield "angular-stream", two_stream | {"views": usual, "backbone": "none"}
         yield "two-stream", two_stream | {"views": usual}
-    for spec in plugged_in():
+    for spec in (spec for spec in plugged_in() if spec.patch):
         yield spec.name, {"model": spec.name, "views": 1 if spec.views == "center" else usual}

@@ -32,7 +32,7 @@ class TrainOptions:
     model: str | None = None
     """fcm, two-stream, segmenter, center, angular-filter or a plugin's. Unset: fcm."""
     backbone: str | None = None
-    """The pretrained network, or none. Unset: dinov2-small for two-stream, else vgg-16."""
+    """The pretrained network, or none. Unset: the model's own, such as vgg-16 for center."""
     task: Task | None = None
     """Classify patches, or label every pixel. Unset: patch."""
     preset: Preset | None = None
@@ -56,7 +56,7 @@ class TrainOptions:
     learning_rate: float | None = None
     """Unset: 0.001, or 0.0001 where a pretrained network is fine-tuned."""
     decay_every: int | None = None
-    """Divide the rate by 10 every so many steps. Unset: 10 epochs, and at least 2,000."""
+    """Divide the learning rate by 10 every so many steps. Unset: 10 epochs, and at least 2,000."""
     validate_every: int | None = None
     """Steps between validations. Unset: an epoch, and at least 200."""
     checkpoint_every: int | None = None
@@ -97,7 +97,7 @@ class AblationOptions:
     seeds: tuple[int, ...] = (0, 1, 2)
     """Each gives one split, which all variants share."""
     steps: int = 3000
-    """For every variant. The learning rate is cut after four fifths of them."""
+    """For every variant. The learning rate is divided by 10 after four fifths of them."""
     batch_size: int = 64
     patch_size: int = 128
     """A multiple of 64, for the CNN of six layers."""

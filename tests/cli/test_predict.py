@@ -110,3 +110,15 @@ def test_confidence_is_the_mean_probability_of_the_chosen_class(toy_run, tmp_pat
     expected = np.load(tmp_path / "a.probabilities.npy").max(-1).mean()
     assert read_json(tmp_path / "a.json")["confidence"] == pytest.approx(expected, abs=1e-3)
     assert f"of the area; confidence {expected:.2f}" in capsys.readouterr().out
+
+
+def test_transparent_pixels_are_no_material(toy_data, tmp_path):
+    run, options = tmp_path / "run", ["--views", 1, "--steps", 90, *toys.TINY]
+    assert fcm("train", "--workdir", run, "--data", toy_data, *options) == 0
+    colours = np.hstack([toys.plain_scene(name)[1, 1] for name in ("Wood", "Stone", "Stone")])
+    opaque = np.broadcast_to(np.arange(144) < 48, (40, 144))
+    Image.fromarray(np.dstack([colours, opaque * np.uint8(255)])).save(tmp_path / "cut.png")
+    assert fcm("predict", tmp_path / "cut.png", "--checkpoint", run, "--out", tmp_path) == 0
+    summary = read_json(tmp_path / "cut.json")
+    assert summary["material"] == "Wood" and summary["shares"]["other"] == 0
+    np.testing.assert_array_equal(np.asarray(Image.open(tmp_path / "cut.labels.png")) > 0, opaque)

@@ -153,6 +153,8 @@ def test_what_programs_made_of_a_scene_is_no_scene_and_unused_labels_are_named(t
         "maps/a.overlay.png",
         "Wood/a__Decoded_Thumb.png",
         "Wood/refo_3px/0.png",
+        "Wood/a_depth.png",
+        "Wood/a_disparity.png",
     ]
     pictures(tmp_path, "Wood/a.jpg", *derived)
     save(tmp_path / "annotations.xml", "<annotations/>")

@@ -5,6 +5,7 @@ import logging
 
 import numpy as np
 import pytest
+from PIL import ExifTags, Image
 
 from fcm_jax.data.sources import open_scenes
 from fcm_jax.data.splits import make_split
@@ -109,3 +110,37 @@ def test_sources_mix_by_class_name(tmp_path):
     assert data.views(8).shape == (1, *SIZE, 3)
     tested = collections.Counter(name.split("/")[0] for name in make_split(data.scenes, 0).test)
     assert tested == {"rooms": 1, "sheds": 1, "swatches": 1}
+
+
+def turned_photograph(root, orientation, mask):
+    """The file holds the picture as the sensor saw it, and a tag that turns it upright."""
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = orientation
+    save(root / "images/a.jpg", photograph(0), exif=exif)
+    save(root / "labels/a.png", mask)
+    save(root / "classes.csv", TABLE)
+    return root
+
+
+def test_a_half_turn_by_exif_is_ambiguous_until_a_flag_settles_it(tmp_path):
+    turned_photograph(tmp_path, 3, mask := bands(1, 0))
+    with pytest.raises(InputError, match=r"a\.jpg: its EXIF tag.*--mask-orientation"):
+        open_scenes(tmp_path)
+    for orientation, expected in (("upright", mask), ("stored", mask[::-1, ::-1])):
+        data = open_scenes(tmp_path, read=DataOptions(mask_orientation=orientation))
+        np.testing.assert_array_equal(data.labels(0) > 0, expected > 0)
+
+
+@pytest.mark.parametrize(("orientation", "turns"), [(6, -1), (8, 1)])
+@pytest.mark.parametrize("drawn_upright", [False, True])
+def test_a_masks_size_shows_how_it_lies_on_a_quarter_turn(
+    tmp_path, orientation, turns, drawn_upright
+):
+    upright = np.rot90(stored := bands(1, 0), turns)
+    turned_photograph(tmp_path, orientation, upright if drawn_upright else stored)
+    np.testing.assert_array_equal(open_scenes(tmp_path).labels(0) > 0, upright > 0)
+
+
+def test_transparent_pixels_do_not_take_the_folders_class(tmp_path):
+    save(tmp_path / "Wood/a.png", np.dstack([photograph(0), alpha := bands(255, 0)]))
+    np.testing.assert_array_equal(open_scenes(tmp_path).labels(0), np.where(alpha, 1, IGNORE))

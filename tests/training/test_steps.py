@@ -100,3 +100,11 @@ def test_guessing_the_class_frequencies_is_a_collapse_and_doing_better_is_not(pe
     assert health.count_step(progress, Tally(0.9 * blind, 5, per_class)).watched == Tally()
     with pytest.raises(InputError, match="collapsed"):
         health.count_step(progress, Tally(blind, 5, per_class))
+
+
+def test_the_temperature_undoes_overconfidence():
+    rng, devices = np.random.default_rng(0), local_sharding().num_devices
+    x = rng.normal(size=(devices, 50, 3)).astype("f4")
+    params = {"classify": {"kernel": 2 * np.eye(3, dtype="f4"), "bias": np.zeros(3, "f4")}}
+    batch = [MicroBatch({"x": x}, scipy.special.softmax(x, -1))]
+    assert Learner(Linear(), RECIPE, params).best_temperature([batch]) == pytest.approx(2, 0.1)
