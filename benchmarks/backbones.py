@@ -1,76 +1,89 @@
-"""Feature extraction in this project against PyTorch, on the same networks and pictures.
+"""Feature extraction here, in PyTorch and in ONNX Runtime, on the same networks and pictures.
 
-    pip install torch transformers
-    python benchmarks/backbones.py [--backbones dinov2-base resnet-50] [--rounds 5]
+    pip install torch transformers onnx onnxruntime
+    python -m benchmarks.backbones [--backbones dinov2-base resnet-50] [--rounds 5]
 
-The two take turns within one run, and the median ratio over the rounds is printed: above 1, this
-project is the faster. PyTorch runs one picture at a time and in one batch, and its better time
-counts. It has random weights, which cost the same.
+They take turns within one run. Ratios are to the faster of the two peers in float32. The peers have
+random weights, which cost the same.
 """
 
-import statistics
+import functools
+import tempfile
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import torch
 import transformers
 import tyro
+from onnxruntime import quantization
 
-from fcm_jax.pretrained.features import FeatureExtractor
-from fcm_jax.pretrained.samples import samples
+from benchmarks.fixtures import interleaved
+from fcm_jax.pretrained.features import extract
 from fcm_jax.pretrained.weights import load_backbone
+
+_PAUSE = 0.1  # seconds, for which a contestant's threads may spin after their work
 
 
 def main(
-    backbones: tuple[str, ...] = (
-        "dinov2-small",
-        "dinov2-base",
-        "resnet-18",
-        "resnet-50",
-        "vgg-16",
-    ),
-    pictures: int = 8,
+    backbones: tuple[str, ...] = ("dinov2-small", "dinov2-base", "resnet-18", "resnet-50"),
+    pictures: int = 4,
     rounds: int = 5,
 ) -> None:
-    """Prints a table. Both sides start from 512x384 pictures and resize them alike."""
-    photographs = np.random.default_rng(0).integers(0, 256, (pictures, 384, 512, 3), np.uint8)
-    print("| backbone | pictures a second | PyTorch | ratio | ratio by CPU time |")
-    print("|---|---|---|---|---|")
+    """Prints a table. Each picture goes in alone, at the size that the shipped model uses."""
+    print("| backbone | build | pictures a second | ratio |\n|---|---|---|---|")
     for name in backbones:
-        ours, theirs = _compare(name, photographs, rounds)
-        rates = (pictures / statistics.median(side[:, 0]) for side in (ours, theirs))
-        ratios = np.median(theirs / ours, axis=0)
-        cells = [name, *(f"{rate:.1f}" for rate in rates), *(f"{ratio:.2f}" for ratio in ratios)]
-        print(f"| {' | '.join(cells)} |", flush=True)
+        size = (308, 448) if name.startswith("dinov2") else (224, 224)
+        images = np.random.default_rng(0).integers(0, 256, (pictures, 1, *size, 3), np.uint8)
+        with tempfile.TemporaryDirectory() as scratch:
+            builds = _builds(name, images[0], Path(scratch))
+        works = {key: functools.partial(_turn, build, images) for key, build in builds.items()}
+        times = {key: seconds - _PAUSE for key, seconds in interleaved(works, rounds).items()}
+        peer = min(times["PyTorch"], times["ONNX Runtime"])
+        for key, seconds in times.items():
+            print(
+                f"| {name} | {key} | {pictures / seconds:.1f} | {peer / seconds:.2f} |", flush=True
+            )
 
 
-def _compare(name: str, photographs: np.ndarray, rounds: int) -> tuple[np.ndarray, np.ndarray]:
-    """Wall and CPU seconds of each round, for this project and for PyTorch."""
-    backbone, network = load_backbone(name), _torch_network(name).eval()
+def _turn(build: Callable[[np.ndarray], object], images: np.ndarray) -> None:
+    for image in images:
+        build(image)
+    time.sleep(_PAUSE)
+
+
+def _builds(
+    name: str, example: np.ndarray, scratch: Path
+) -> dict[str, Callable[[np.ndarray], object]]:
+    def floats(image: np.ndarray) -> torch.Tensor:
+        return torch.from_numpy(image).permute(0, 3, 1, 2) / 255
+
+    def with_jax(precision: str) -> Callable[[np.ndarray], object]:
+        backbone = load_backbone(name, precision=precision)
+        return lambda image: np.asarray(extract(backbone, image).descriptor)
+
+    def with_onnx(path: Path) -> Callable[[np.ndarray], object]:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = torch.get_num_threads()
+        session = onnxruntime.InferenceSession(path, options)
+        return lambda image: session.run(None, {"x": floats(image).contiguous().numpy()})
+
+    network, exact, rough = _torch_network(name).eval(), scratch / "a.onnx", scratch / "b.onnx"
+    for weight in network.parameters():  # or the exporter would share the equal ones
+        weight.data += 1e-3 * torch.rand_like(weight)
+    torch.onnx.export(network, (floats(example),), exact, input_names=["x"], dynamo=False)
     network = network.to(memory_format=torch.channels_last)
-
-    @torch.inference_mode()
-    def with_torch(batches: np.ndarray) -> None:
-        for batch in batches:
-            images = np.concatenate([samples(p, backbone.module, "none", False) for p in batch])
-            network(torch.from_numpy(images).permute(0, 3, 1, 2) / 255)
-
-    contenders = [
-        lambda: [FeatureExtractor(backbone).of_samples(photograph) for photograph in photographs],
-        lambda: with_torch(photographs[:, None]),
-        lambda: with_torch(photographs[None]),
-    ]
-    seconds = np.array([[_seconds(run) for run in contenders] for _ in range(rounds + 1)])
-    timed = seconds[1:]  # The first round compiles.
-    return timed[:, 0], timed[:, 1:].min(axis=1)
-
-
-def _seconds(run: Callable[[], object]) -> tuple[float, float]:
-    time.sleep(0.1)  # The other side's threads spin for a moment after their work.
-    wall, cpu = time.perf_counter(), time.process_time()
-    run()
-    return time.perf_counter() - wall, time.process_time() - cpu
+    builds = {
+        "fcm-jax": with_jax("float32"),
+        "PyTorch": torch.inference_mode()(lambda image: network(floats(image))),
+        "ONNX Runtime": with_onnx(exact),
+    }
+    if name.startswith("dinov2"):
+        quantization.quantize_dynamic(exact, rough, op_types_to_quantize=["MatMul"])
+        builds |= {"fcm-jax, int8": with_jax("int8"), "ONNX Runtime, int8": with_onnx(rough)}
+    return builds
 
 
 def _torch_network(name: str) -> torch.nn.Module:

@@ -4,11 +4,19 @@ import statistics
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
 
 LYTRO = (376, 541)
+BATCH = 64
+
+
+def noise_batch() -> tuple[np.ndarray, np.ndarray]:
+    """Views and labels of the paper's size."""
+    rng = np.random.default_rng(0)
+    return rng.integers(0, 256, (BATCH, 25, 128, 128, 3), np.uint8), rng.integers(0, 12, BATCH)
 
 
 def drifting_texture(seed: int, views: int, size: tuple[int, int] = LYTRO) -> np.ndarray:
@@ -35,7 +43,7 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def interleaved(works: dict[str, Callable[[], object]], rounds: int) -> dict[str, float]:
+def interleaved(works: dict[Any, Callable[[], object]], rounds: int) -> dict[Any, float]:
     """Median seconds of each, after a warm-up. Taking turns shares out the machine's moods."""
     times = [{name: seconds(work) for name, work in works.items()} for _ in range(rounds + 1)]
     return {name: statistics.median(row[name] for row in times[1:]) for name in works}

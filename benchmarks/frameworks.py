@@ -1,6 +1,6 @@
 """The paper's network at batch 64, 7x7x128x128, float32, in four builds that take turns.
 
-    python -m benchmarks.frameworks [--rounds 5]
+    python -m benchmarks.frameworks [--rounds 5] [--avx2]
 
 This project's build reads patches through its input pipeline, as `train.py` and `eval.py` do. The
 others are handed one batch that is already in memory. A build that is not installed is left out.
@@ -20,20 +20,22 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.fixtures import interleaved, write_scenes
+from benchmarks.fixtures import BATCH, interleaved, noise_batch, write_scenes
 
-BATCH = 64
 # Multiply-adds for one patch: four convolutions and the gates on 25 views, the LSTM, the merge.
 CONVOLUTIONS = [(64 >> i) ** 2 * 25 * (4 << i if i else 3) * (8 << i) * 25 for i in range(4)]
 FORWARD = sum(CONVOLUTIONS) + 25 * 4096 * 1024 + 56 * 128 * 512 + 1024 * 256
 FLOPS = {"infer": 2 * FORWARD, "train": 2 * (3 * FORWARD - CONVOLUTIONS[0])}
 
+AVX2 = {
+    "FCM_AVX512": "0",
+    "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+}
+
 Work = dict[str, Callable[[], object]]
-
-
-def _batch() -> tuple[np.ndarray, np.ndarray]:
-    rng = np.random.default_rng(0)
-    return rng.integers(0, 256, (BATCH, 25, 128, 128, 3), np.uint8), rng.integers(0, 12, BATCH)
 
 
 def this_project(scratch: Path) -> Work:
@@ -52,7 +54,7 @@ def this_project(scratch: Path) -> Work:
 
     plan = plan_run(TrainOptions(scratch / "run", (str(write_scenes(scratch / "scenes", 12)),)))
     model = build_model(plan.config.model, 12)
-    params = jax.jit(model.init)(jax.random.key(0), _batch()[0][:1])["params"]
+    params = jax.jit(model.init)(jax.random.key(0), noise_batch()[0][:1])["params"]
     learner = Learner(model, plan.config.recipe, params)
     batches = make_feeds(plan)[0].shuffled(itertools.count(1))
     network = Network(model, params)
@@ -68,13 +70,12 @@ def plain_jax(_scratch: Path) -> Work:
     import jax
     import optax
 
-    from fcm_jax.models import backend, convolution
+    from fcm_jax.models import backend
     from fcm_jax.models.building import build_model
     from fcm_jax.models.config import ModelConfig
 
-    convolution._is_tuned = lambda images: False
-    backend._CNN_PARTS = 1
-    model, adam, (views, labels) = build_model(ModelConfig(), 12), optax.adam(1e-3), _batch()
+    backend.is_tuned = lambda: False
+    model, adam, (views, labels) = build_model(ModelConfig(), 12), optax.adam(1e-3), noise_batch()
     params = jax.jit(model.init)(jax.random.key(0), views[:1])
 
     @jax.jit
@@ -98,7 +99,7 @@ def keras_on_tensorflow(_scratch: Path) -> Work:
 
     from benchmarks import keras_fcm
 
-    model, (views, labels) = keras_fcm.build(), _batch()
+    model, (views, labels) = keras_fcm.build(), noise_batch()
     model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
     views = keras.ops.convert_to_tensor(views, "float32")
     return {
@@ -108,23 +109,9 @@ def keras_on_tensorflow(_scratch: Path) -> Work:
 
 
 def pytorch(_scratch: Path) -> Work:
-    import torch
+    from benchmarks import torch_fcm
 
-    from benchmarks.torch_fcm import TorchFCM
-
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    model = TorchFCM().to(device, memory_format=torch.channels_last)
-    views, labels = (torch.from_numpy(array).to(device) for array in _batch())
-    adam = torch.optim.Adam(model.parameters())
-
-    def train() -> float:
-        adam.zero_grad()
-        loss = torch.nn.functional.cross_entropy(model(views), labels)
-        loss.backward()
-        adam.step()
-        return loss.item()
-
-    return {"train": train, "infer": torch.inference_mode()(lambda: model(views).cpu())}
+    return torch_fcm.work()
 
 
 def arithmetic_limit(_scratch: Path) -> Work:
@@ -160,7 +147,9 @@ def _work(name: str, scratch: Path, task: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
-    rounds = parser.parse_args().rounds
+    parser.add_argument("--avx2", action="store_true", help="ask every build to leave out AVX-512")
+    rounds = (arguments := parser.parse_args()).rounds
+    os.environ |= AVX2 if arguments.avx2 else {}
     os.environ |= {"TF_CPP_MIN_LOG_LEVEL": "2", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
     names = [name for name, (_, needs) in BUILDS.items() if importlib.util.find_spec(needs)]
     # A process for each, so that none inherits another's threads, flags or allocator.

@@ -1,9 +1,12 @@
 """FCM in PyTorch, for the speed comparison. Its LSTM is written out, for the hard sigmoid."""
 
+from collections.abc import Callable
+
 import torch
 from torch import nn
 from torch.nn import functional
 
+from benchmarks.fixtures import noise_batch
 from fcm_jax.lightfield.geometry import slice_indices
 
 
@@ -39,3 +42,30 @@ class TorchFCM(nn.Module):
             memory = keep * memory + write * candidate.tanh()
             hidden = show * memory.tanh()
         return hidden
+
+
+def work(bfloat16: bool = False, repeats: int = 1) -> dict[str, Callable[[], object]]:
+    """Training and inference on one batch that is already on the device."""
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    torch.backends.cudnn.benchmark = True
+    torch.backends.cuda.matmul.allow_tf32 = True  # as JAX does by default
+    model = TorchFCM().to(device, memory_format=torch.channels_last)
+    views, labels = (torch.from_numpy(array).to(device) for array in noise_batch())
+    adam, forward = (
+        torch.optim.Adam(model.parameters()),
+        torch.autocast(device, torch.bfloat16, bfloat16)(model.forward),
+    )
+
+    def train() -> float:
+        for _ in range(repeats):
+            adam.zero_grad()
+            loss = functional.cross_entropy(forward(views), labels)
+            loss.backward()
+            adam.step()
+        return loss.item()
+
+    @torch.inference_mode()
+    def infer() -> torch.Tensor:
+        return torch.stack([forward(views) for _ in range(repeats)]).cpu()
+
+    return {"train": train, "infer": infer}

@@ -12,6 +12,8 @@ from fcm_jax.errors import InputError, describe_error
 from fcm_jax.lightfield.types import ReadOptions
 from fcm_jax.models.spec import load_plugins
 from fcm_jax.options import Plugins
+from fcm_jax.pretrained.options import BackbonePrecision
+from fcm_jax.workers import prefetch
 
 if TYPE_CHECKING:
     from fcm_jax.inference.prediction import Prediction
@@ -35,6 +37,8 @@ class Arguments:
     """Make edges follow the central view."""
     detail: int | None = None
     """Cells along the longer side, up to 96. Unset: 24, 32 or 48, by the picture's size."""
+    precision: BackbonePrecision | None = None
+    """Of a frozen DINOv2; int8 is faster with a recent JAX and processor. Unset: as trained."""
     plugin: Plugins = ()
     read: tyro.conf.OmitArgPrefixes[ReadOptions] = dataclasses.field(default_factory=ReadOptions)
 
@@ -54,7 +58,9 @@ def main(argv: list[str]) -> int:
             sources += files.expand(path, arguments.read)
         except (InputError, OSError) as error:
             failures += _report(describe_error(error))
-    predictor = Predictor.load(arguments.checkpoint, detail=arguments.detail)
+    predictor = Predictor.load(
+        arguments.checkpoint, detail=arguments.detail, precision=arguments.precision
+    )
     if arguments.features and not predictor.model.has_features:
         raise InputError("a classifier of `fcm probe` has no such features. Leave out --features.")
     for note in predictor.model.notes:
@@ -63,22 +69,26 @@ def main(argv: list[str]) -> int:
     if arguments.out.is_file():
         raise InputError(f"--out {arguments.out} is a file. Give a folder.")
     arguments.out.mkdir(parents=True, exist_ok=True)
-    jobs, done = files.plan_jobs(sources, arguments.out), 0
-    for job in jobs:
+
+    def make_map(job: files.Job) -> list[str] | InputError | OSError:
+        """The lines to print. Several run at once, so that files are read and written meanwhile."""
         try:
-            prediction = predictor.predict(
-                job.source, refine=arguments.refine, options=arguments.read
-            )
+            found = predictor.predict(job.source, refine=arguments.refine, options=arguments.read)
             files.write_outputs(
-                job, prediction, probabilities=arguments.probabilities, features=arguments.features
+                job, found, probabilities=arguments.probabilities, features=arguments.features
             )
         except (InputError, OSError) as error:
-            failures += _report(describe_error(error))
-            continue
-        done += 1
-        print(f"{job.stem}: {_describe(prediction)}; {job.file('.overlay.png')}")
-        for note in prediction.notes[len(predictor.model.notes) :]:
-            print(f"  {note}")
+            return error
+        notes = (f"  {note}" for note in found.notes[len(predictor.model.notes) :])
+        return [f"{job.stem}: {_describe(found)}; {job.file('.overlay.png')}", *notes]
+
+    done = 0
+    for result in prefetch(make_map, files.plan_jobs(sources, arguments.out)):
+        if isinstance(result, list):
+            done += 1
+            print(*result, sep="\n", flush=True)
+        else:
+            failures += _report(describe_error(result))
     if failures and done:
         _report(f"{failures} of {failures + done} inputs failed; the rest are in {arguments.out}.")
     return 1 if failures else 0

@@ -9,6 +9,7 @@ from tyro.conf import OmitArgPrefixes
 from fcm_jax.lightfield.types import DataOptions
 from fcm_jax.models.config import Task
 from fcm_jax.options import Data, Plugins
+from fcm_jax.pretrained.options import BackbonePrecision
 
 SplitName: TypeAlias = Literal["test", "validation", "train", "all"]
 
@@ -35,5 +36,7 @@ class EvalOptions:
     """Make the edges of maps follow the central view."""
     detail: int | None = None
     """Cells along the longer side, up to 96. Unset: 24, 32 or 48, by the picture's size."""
+    precision: BackbonePrecision | None = None
+    """Of a frozen DINOv2; int8 is faster with a recent JAX and processor. Unset: as trained."""
     plugin: Plugins = ()
     read: OmitArgPrefixes[DataOptions] = dataclasses.field(default_factory=DataOptions)

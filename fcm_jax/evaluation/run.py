@@ -33,7 +33,7 @@ class Evaluation(NamedTuple):
 def evaluate(options: EvalOptions) -> Evaluation:
     load_plugins(options.plugin)
     stored = read_model(options.checkpoint)
-    model = TrainedRun(stored, cache.Cache(), options.detail)
+    model = TrainedRun(stored, cache.Cache(), options.detail, options.precision)
     config, task = stored.config, options.task or stored.config.model.task
     if task == "patch" and config.model.task == "segment":
         raise InputError(f"{options.checkpoint} is a dense model. Leave out --task patch.")
@@ -109,6 +109,7 @@ def _folder_name(options: EvalOptions, stored: StoredModel, scenes: SceneSet) ->
         str(options.task): options.task not in (None, config.model.task),
         "converted" if options.convert else "slid": options.convert is not None,
         f"detail-{options.detail}": options.detail is not None,
+        str(options.precision): options.precision not in (None, config.recipe.precision),
         "center-only": options.center_only,
         "no-refine": not options.refine,
     }

@@ -9,18 +9,31 @@ import numpy as np
 from jaxtyping import Float, Int, UInt8
 
 from fcm_jax import cache
+from fcm_jax.errors import InputError
 from fcm_jax.lightfield.geometry import centre_of, transform_plane
 from fcm_jax.lightfield.types import Picture, Views
 from fcm_jax.lightfield.windows import cut_window
-from fcm_jax.models.config import ModelConfig
+from fcm_jax.models.config import ModelConfig, Precision
+from fcm_jax.pretrained.backbones import trunk_layer
 from fcm_jax.pretrained.features import FeatureExtractor, SceneFeatures
-from fcm_jax.pretrained.weights import Backbone
+from fcm_jax.pretrained.options import BackbonePrecision
+from fcm_jax.pretrained.weights import Backbone, load_backbone
 from fcm_jax.workers import with_progress
 
 Places: TypeAlias = Int[np.ndarray, "... 4"]
 """Scene index, top, left and symmetry."""
 
 _ALIGNMENT = 64  # bytes
+
+
+def open_backbone(model: ModelConfig, precision: Precision) -> Backbone | None:
+    """With its published weights, if the model has one."""
+    if precision == "int8" and not model.reads_features:
+        raise InputError("--precision int8 is for a frozen backbone, and this model has none.")
+    if not model.backbone:
+        return None
+    frozen: BackbonePrecision = "int8" if precision == "int8" else "float32"
+    return load_backbone(model.backbone, None, trunk_layer(model.backbone), frozen)
 
 
 def make_extractor(

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Self
@@ -17,26 +18,32 @@ from fcm_jax.lightfield.geometry import central_view, crop_grid, view_positions
 from fcm_jax.lightfield.parallax import combine_view_axes, find_disorder, measure_parallax
 from fcm_jax.lightfield.reading import read
 from fcm_jax.lightfield.types import LightField, Picture, ReadOptions
+from fcm_jax.pretrained.options import BackbonePrecision
 from fcm_jax.runs import shipped
 from fcm_jax.runs.classifier import is_classifier
 from fcm_jax.runs.stored import read_model
 
 _LEAST_SLACK = 0.5  # pixels per view, past the trained range, that raise no note
+_ONE_AT_A_TIME = threading.Lock()  # a model uses every core, and each shape should compile once
 
 
 def load(
-    checkpoint: str | os.PathLike[str] | None = None, *, detail: int | None = None
+    checkpoint: str | os.PathLike[str] | None = None,
+    *,
+    detail: int | None = None,
+    precision: BackbonePrecision | None = None,
 ) -> TrainedModel:
     """Opens a run folder, one of its steps, the output of `fcm probe`, or the shipped model.
 
     `detail` is the number of cells along a picture's longer side, for a model that lets it vary.
+    `precision` is that of a frozen backbone. Unset, it is the one that the model was trained with.
     """
     path = shipped.FOLDER if checkpoint is None else Path(checkpoint)
     if not is_classifier(path):
-        return TrainedRun(read_model(path), detail=detail)
+        return TrainedRun(read_model(path), detail=detail, precision=precision)
     if detail is not None:
         raise InputError(NO_DETAIL)
-    return ProbeModel(path)
+    return ProbeModel(path, precision)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,10 +54,14 @@ class Predictor:
 
     @classmethod
     def load(
-        cls, checkpoint: str | os.PathLike[str] | None = None, *, detail: int | None = None
+        cls,
+        checkpoint: str | os.PathLike[str] | None = None,
+        *,
+        detail: int | None = None,
+        precision: BackbonePrecision | None = None,
     ) -> Self:
         """Takes what `fcm_jax.load` takes. Fetches any backbone now, and not at the first map."""
-        model = load(checkpoint, detail=detail)
+        model = load(checkpoint, detail=detail, precision=precision)
         if isinstance(model, TrainedRun):
             model.network  # noqa: B018
         return cls(model)
@@ -96,7 +107,9 @@ class Predictor:
         notes = (*self.model.notes, *self._check_parallax(grid, view_axes))
         views = [grid[u, v] for u, v in view_positions(self.model.views, self.model.whole_grid)]
         centre = np.array(central_view(light_field))
-        return Prediction(self.classes, centre, self.model.cells(views), refine, notes)
+        with _ONE_AT_A_TIME:
+            cells = self.model.cells(views)
+        return Prediction(self.classes, centre, cells, refine, notes)
 
     def _check_parallax(self, grid: LightField, view_axes: str | None) -> Iterator[str]:
         if (parallax := measure_parallax(grid)) is None:

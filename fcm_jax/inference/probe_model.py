@@ -16,6 +16,7 @@ from fcm_jax.inference.prediction import Cells
 from fcm_jax.inference.trained import TrainedModel
 from fcm_jax.lightfield.types import OTHER_NAME, Picture, Views
 from fcm_jax.pretrained.features import FeatureExtractor, extract
+from fcm_jax.pretrained.options import BackbonePrecision
 from fcm_jax.pretrained.samples import pool, samples
 from fcm_jax.pretrained.sources import find_weights
 from fcm_jax.pretrained.weights import load_backbone
@@ -29,12 +30,14 @@ _LEAD = 0.15
 class ProbeModel(TrainedModel):
     """A saved classifier together with the backbone that it was fitted on."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, precision: BackbonePrecision | None = None) -> None:
         classifier = load_classifier(path)
         moved = not (classifier.weights and Path(classifier.weights).exists())
         weights = None if moved else Path(str(classifier.weights))
         file = find_weights(classifier.backbone, weights)
-        backbone = load_backbone(classifier.backbone, file, classifier.layer)
+        backbone = load_backbone(
+            classifier.backbone, file, classifier.layer, precision or classifier.precision
+        )
         if backbone.fingerprint != classifier.fingerprint:
             raise InputError(
                 f"{path} was fitted on other weights of {backbone.name} than {file}. Restore "

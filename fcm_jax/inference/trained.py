@@ -11,13 +11,12 @@ from fcm_jax.data.duplicates import KnownScenes
 from fcm_jax.data.scenes import Scene, Source
 from fcm_jax.data.splits import read_stored_split
 from fcm_jax.errors import InputError
-from fcm_jax.inference.inputs import make_extractor
+from fcm_jax.inference.inputs import make_extractor, open_backbone
 from fcm_jax.inference.network import Network
 from fcm_jax.inference.prediction import Cells
 from fcm_jax.lightfield.types import Picture, Views
 from fcm_jax.models.building import build_model, output_names
-from fcm_jax.pretrained.backbones import trunk_layer
-from fcm_jax.pretrained.weights import load_backbone
+from fcm_jax.pretrained.options import BackbonePrecision
 from fcm_jax.runs import shipped
 from fcm_jax.runs.stored import StoredModel
 
@@ -50,8 +49,13 @@ class TrainedRun(TrainedModel):
     has_features = True
 
     def __init__(
-        self, stored: StoredModel, store: cache.Cache | None = None, detail: int | None = None
+        self,
+        stored: StoredModel,
+        store: cache.Cache | None = None,
+        detail: int | None = None,
+        precision: BackbonePrecision | None = None,
     ) -> None:
+        self._precision = precision
         config, self.stored, self._store, self._detail = stored.config, stored, store, detail
         self.classes, self.disparity = config.classes, config.data.disparity
         self.views, self.whole_grid = config.model.views, config.model.whole_grid
@@ -67,16 +71,16 @@ class TrainedRun(TrainedModel):
     def network(self) -> Network:
         """Loads a frozen backbone, with the very weights that the model was trained on."""
         config, extractor = self.stored.config, None
-        if config.model.reads_features:
-            name = str(config.model.backbone)
-            extractor = make_extractor(
-                config.model, load_backbone(name, layer=trunk_layer(name)), self._store
-            )
-            if extractor.backbone.fingerprint != config.backbone_fingerprint:
+        precision = self._precision or config.recipe.precision
+        if (config.model.reads_features or precision == "int8") and (
+            backbone := open_backbone(config.model, precision)
+        ):
+            if backbone.fingerprint != config.backbone_fingerprint:
                 raise InputError(
-                    f"the model was trained on other weights of {name} than those found here. "
-                    f"Restore the file whose SHA-256 is {config.backbone_fingerprint}."
+                    f"the model was trained on other weights of {backbone.name} than those found "
+                    f"here. Restore the file whose SHA-256 is {config.backbone_fingerprint}."
                 )
+            extractor = make_extractor(config.model, backbone, self._store)
         params, temperature = jax.device_put(self.params), self.stored.temperature
         return Network(self.module, params, extractor, temperature).at_detail(self._detail)
 

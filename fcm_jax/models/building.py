@@ -27,8 +27,9 @@ def build_model(
     spec = config.spec
     module = spec.dense if config.task == "segment" else spec.patch
     assert module
-    backbone = _trunk(config).clone(dtype=precision) if spec.backbone == "fine-tuned" else None
-    return module(config, outputs, precision, paper_init, backbone)
+    dtype = "float32" if precision == "int8" else precision  # int8 is for a frozen backbone
+    backbone = _trunk(config).clone(dtype=dtype) if spec.backbone == "fine-tuned" else None
+    return module(config, outputs, dtype, paper_init, backbone)
 
 
 def count_parameters(params: Params) -> int:

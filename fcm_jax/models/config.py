@@ -8,7 +8,7 @@ from fcm_jax.models.spec import ModelSpec, find_model
 
 Task: TypeAlias = Literal["patch", "segment"]
 Activation: TypeAlias = Literal["tanh", "relu"]
-Precision: TypeAlias = Literal["float32", "bfloat16"]
+Precision: TypeAlias = Literal["float32", "bfloat16", "int8"]
 
 VIEW_COUNTS = (1, 3, 5, 7, 9)
 MAX_LAYERS = 7

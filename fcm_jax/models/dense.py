@@ -3,10 +3,10 @@
 from typing import Any
 
 import einops
-import jax
 from jaxtyping import Array, Float
 
 from fcm_jax.models.config import HALO, ModelConfig
+from fcm_jax.models.correlation import correlate
 from fcm_jax.models.fcm import FCM
 from fcm_jax.models.spec import ModelSpec
 
@@ -22,7 +22,7 @@ class DenseFCM(FCM):
     """Drops the features that zero padding has reached, so that tiles join without seams.
     Without it, a lone patch gives one cell, with the patch model's logits."""
 
-    def project(self, maps: Float[Array, "views B h w C"]) -> Float[Array, "views B y x gates"]:
+    def project(self, maps: Float[Array, "B views h w C"]) -> Float[Array, "B views y x gates"]:
         if self.trim:
             maps = maps[:, :, HALO[0] : -HALO[1], HALO[0] : -HALO[1]]
         window = self.config.patch_size // self.config.stride
@@ -32,14 +32,9 @@ class DenseFCM(FCM):
         kernel, bias = (
             self.gates.variables["params"][name].astype(self.dtype) for name in ("kernel", "bias")
         )
-        gates = jax.lax.conv_general_dilated(
-            einops.rearrange(maps, "v b h w c -> (v b) h w c"),
-            einops.rearrange(kernel, "(h w c) g -> h w c g", h=window, w=window),
-            (step, step),
-            "VALID",
-            dimension_numbers=("NHWC", "HWIO", "NHWC"),
-        )
-        return einops.rearrange(gates + bias, "(v b) y x g -> v b y x g", v=len(maps))
+        kernel = einops.rearrange(kernel, "(h w c) g -> h w c g", h=window, w=window)
+        gates = correlate(einops.rearrange(maps, "b v h w c -> (b v) h w c"), kernel, step)
+        return einops.rearrange(gates + bias, "(b v) y x g -> b v y x g", b=len(maps))
 
 
 def _recipe(config: ModelConfig) -> dict[str, Any]:

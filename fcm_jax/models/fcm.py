@@ -1,6 +1,5 @@
 """Factorize-Connect-Merge (Wang, Zhang and Sun), for patches. Equation numbers are the paper's."""
 
-import math
 from typing import Any
 
 import chex
@@ -10,7 +9,6 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Shaped, UInt8
 
 from fcm_jax.lightfield.geometry import slice_indices
-from fcm_jax.models.backend import cnn_parts
 from fcm_jax.models.base import FEATURES, Model, Outputs
 from fcm_jax.models.initializers import gate_bias, gate_kernel, merge_kernel
 from fcm_jax.models.layers import GATES, BiLSTM, ShallowCNN
@@ -35,9 +33,9 @@ def emphasise(per_view: Float[Array, "views ..."], gain: float) -> Float[Array, 
     return centre + gain * (per_view - centre)
 
 
-def _shared(module: type[nn.Module]) -> Any:
-    """The module mapped over a leading axis, with one set of weights."""
-    return nn.vmap(module, variable_axes={"params": None}, split_rngs={"params": False})
+def _shared(module: type[nn.Module], axis: int) -> Any:
+    """The module mapped over an axis, with one set of weights."""
+    return nn.vmap(module, {"params": None}, {"params": False}, in_axes=axis, out_axes=axis)
 
 
 class FCM(Model):
@@ -45,11 +43,11 @@ class FCM(Model):
 
     def setup(self) -> None:
         xavier = nn.initializers.xavier_uniform()
-        self.cnn = _shared(ShallowCNN)(self.config.layers, self.paper_init, self.dtype)
+        self.cnn = _shared(ShallowCNN, 1)(self.config.layers, self.paper_init, self.dtype)
         self.gates = nn.Dense(
             2 * GATES, dtype=self.dtype, kernel_init=gate_kernel, bias_init=gate_bias
         )
-        self.lstm = _shared(BiLSTM)(self.config.activation)
+        self.lstm = _shared(BiLSTM, 0)(self.config.activation)
         plain = self.paper_init or self.config.views == 1
         self.reduce = nn.Dense(FEATURES, kernel_init=xavier if plain else merge_kernel)
         self.classify = nn.Dense(self.outputs, kernel_init=xavier)
@@ -67,12 +65,10 @@ class FCM(Model):
 
     def encode(self, views: UInt8[Array, "B views H W 3"]) -> Float[Array, "views B ... gates"]:
         """Equation 5, and the LSTM's input matrix."""
-        parts = jnp.array_split(views, cnn_parts(len(views), math.prod(views.shape[1:4])))
-        maps = jnp.concatenate([self.cnn(part.swapaxes(0, 1)) for part in parts], axis=1)
-        return self.project(maps).astype(jnp.float32)
+        return self.project(self.cnn(views)).astype(jnp.float32).swapaxes(0, 1)
 
-    def project(self, maps: Float[Array, "views B h w C"]) -> Float[Array, "views B ... gates"]:
-        return self.gates(einops.rearrange(maps, "v b h w c -> v b (h w c)"))
+    def project(self, maps: Float[Array, "B views h w C"]) -> Float[Array, "B views ... gates"]:
+        return self.gates(einops.rearrange(maps, "b v h w c -> b v (h w c)"))
 
     def connect(self, slices: Float[Array, "4 N B ... gates"]) -> Float[Array, "4 B ... 256"]:
         """Equation 6: one Bi-LSTM reads each slice."""

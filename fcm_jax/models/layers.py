@@ -3,11 +3,13 @@
 from typing import Any
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, UInt8
 
-from fcm_jax.models import convolution, initializers
+from fcm_jax.models import backend, convolution, initializers
 from fcm_jax.models.config import Activation
+from fcm_jax.models.cpu import primitive
 
 HIDDEN = 128
 GATES = 4 * HIDDEN
@@ -27,15 +29,18 @@ class ShallowCNN(nn.Module):
     dtype: Any
 
     @nn.compact
-    def __call__(self, x: UInt8[Array, "B H W 3"]) -> Float[Array, "B h w C"]:
+    def __call__(self, pixels: UInt8[Array, "B H W 3"]) -> Float[Array, "B h w C"]:
+        kernels, biases, channels = [], [], 3
         for layer in range(self.layers):
-            width = FIRST_WIDTH * 2**layer
-            init = initializers.filters(layer, self.paper_init)
-            kernel = self.param(f"kernel_{layer}", init, (5, 5, x.shape[-1], width))
-            bias = self.param(f"bias_{layer}", nn.initializers.zeros, (width,))
-            convolve = convolution.later_layer if layer else convolution.first_layer
-            x = nn.relu(convolve(x, kernel.astype(self.dtype)) + bias.astype(self.dtype))
-        return x
+            width, init = FIRST_WIDTH * 2**layer, initializers.filters(layer, self.paper_init)
+            kernels.append(self.param(f"kernel_{layer}", init, (5, 5, channels, width)))
+            biases.append(self.param(f"bias_{layer}", nn.initializers.zeros, (width,)))
+            channels = width
+        if backend.is_tuned():
+            return primitive.cnn(pixels, kernels, biases)
+        return convolution.cnn(
+            pixels, *jax.tree.map(lambda w: w.astype(self.dtype), (kernels, biases))
+        )
 
 
 class Cell(nn.Module):

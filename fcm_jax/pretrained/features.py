@@ -121,7 +121,12 @@ class FeatureExtractor:
     def _fetch(self, compute: Callable[[], np.ndarray], *inputs: Any) -> np.ndarray:
         if self.store is None:
             return compute()
-        network = repr(self.backbone.module), self.backbone.fingerprint
+        network = [repr(self.backbone.module), self.backbone.fingerprint]
+        if self.backbone.precision != "float32":
+            network.append(self.backbone.precision)
+        if jax.default_backend() != "cpu":  # where float32 products are rounded to fewer bits
+            rounding = jax.config.jax_default_matmul_precision  # type: ignore[attr-defined]
+            network += [jax.devices()[0].device_kind, rounding]
         return self.store.fetch_array(
             cache.digest(_VERSION, network, *inputs) + ".features", compute
         )

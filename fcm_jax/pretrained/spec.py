@@ -37,6 +37,8 @@ class BackboneModule(nn.Module):
     """Of the convolutions."""
     stride: ClassVar[int] = 32
     convolutional: ClassVar[bool] = True
+    int8_layers: ClassVar[tuple[str, ...]] = ()
+    """The names of its `quantization.Linear` layers."""
 
     @property
     def fully_connected(self) -> bool:

@@ -1,7 +1,9 @@
 """A backbone with its published weights. There is no way to get one with random weights."""
 
 import dataclasses
+import logging
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import jax
@@ -13,10 +15,13 @@ from scipy.io.matlab import MatReadError
 
 from fcm_jax import storage
 from fcm_jax.errors import InputError
+from fcm_jax.pretrained import quantization
 from fcm_jax.pretrained.backbones import BACKBONES, build_backbone
-from fcm_jax.pretrained.options import Layer
+from fcm_jax.pretrained.options import BackbonePrecision, Layer
 from fcm_jax.pretrained.sources import find_weights
 from fcm_jax.pretrained.spec import INPUT_SIZE, BackboneModule, Params
+
+log = logging.getLogger(__name__)
 
 # What a file of another kind, or of another network, raises as it is read.
 _WRONG_FILE = (LookupError, TypeError, ValueError, NotImplementedError)
@@ -32,22 +37,40 @@ class Backbone:
     params: Params = dataclasses.field(repr=False)
     fingerprint: str
     """The SHA-256 of the weights file."""
+    precision: BackbonePrecision = "float32"
 
 
-def load_backbone(name: str, weights: Path | None = None, layer: Layer | None = None) -> Backbone:
+def load_backbone(
+    name: str,
+    weights: Path | None = None,
+    layer: Layer | None = None,
+    precision: BackbonePrecision = "float32",
+) -> Backbone:
     """Loads a backbone from `weights` (a file or its folder), a cached copy, or the model hub."""
     module = build_backbone(name, layer)
+    if precision == "int8" and not module.int8_layers:
+        raise InputError(f"{name} has no int8 form. Leave out --precision, or use a transformer.")
     path = find_weights(name, weights)
-    try:
-        module, params = BACKBONES[name].read(module, path)
-        _check(module, params)
-    except (*_WRONG_FILE, *_DAMAGED_FILE) as error:
-        cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
-        raise InputError(
-            f"{path} does not hold the weights of {name}: {cause}. "
-            "Name the backbone that it belongs to, or delete it and fetch it again."
-        ) from error
-    return Backbone(name, module, jax.device_put(params), storage.sha256(path))
+    with ThreadPoolExecutor(1) as pool:
+        fingerprint = pool.submit(storage.sha256, path)
+        try:
+            module, params = BACKBONES[name].read(module, path)
+            _check(module, params)
+        except (*_WRONG_FILE, *_DAMAGED_FILE) as error:
+            cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
+            raise InputError(
+                f"{path} does not hold the weights of {name}: {cause}. "
+                "Name the backbone that it belongs to, or delete it and fetch it again."
+            ) from error
+        params = jax.device_put(params)
+    if precision == "int8":
+        params = quantization.quantize(params, module.int8_layers)
+        if not quantization.is_faster():
+            log.warning(
+                f"int8 is no faster than float32 on this processor with JAX {jax.__version__}. "
+                "It pays with JAX 0.12 or later, on a processor with VNNI."
+            )
+    return Backbone(name, module, params, fingerprint.result(), precision)
 
 
 def _check(module: BackboneModule, params: Params) -> None:

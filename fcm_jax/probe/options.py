@@ -9,7 +9,7 @@ import tyro
 from fcm_jax.errors import InputError
 from fcm_jax.lightfield.types import ReadOptions
 from fcm_jax.options import given
-from fcm_jax.pretrained.options import Augmentation, Layer, Pooling
+from fcm_jax.pretrained.options import Augmentation, BackbonePrecision, Layer, Pooling
 from fcm_jax.probe.recipes import Recipe, paper_rows
 
 
@@ -32,6 +32,8 @@ class ProbeOptions:
     """The backbone's weights file, or its folder. Without it, they come from the model hub."""
     layer: Layer | None = None
     """Where vgg-16 or a cnn-* ends: fc6 unless it is a narrow cnn-m."""
+    precision: BackbonePrecision = "float32"
+    """int8 makes DINOv2 faster, with a recent JAX and processor."""
     augment: Augmentation | None = None
     """Samples of a picture: itself; also its mirror image; or ten crops. Unset: none."""
     train_pool: Pooling | None = None

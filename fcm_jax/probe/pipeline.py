@@ -52,7 +52,7 @@ def run_probe(probe: ProbeOptions) -> dict[str, Any]:
     for network, recipes in itertools.groupby(
         dict.fromkeys(named.values()), lambda recipe: (recipe.backbone, recipe.layer)
     ):
-        backbone = load_backbone(network[0], probe.weights, network[1])
+        backbone = load_backbone(network[0], probe.weights, network[1], probe.precision)
         for recipe in recipes:
             trials[recipe] = _try(probe, recipe, backbone, collection.classes, split, pictures)
     rows = {name: trials[recipe] for name, recipe in named.items()}
@@ -78,7 +78,7 @@ def _try(
     weights = str(probe.weights.expanduser().absolute()) if probe.weights else None
     network = backbone.name, getattr(backbone.module, "layer", None), backbone.fingerprint, weights
     seen = pictures.identifiers(split.train)
-    classifier = Classifier(classes, fit.linear, recipe.testing, *network, seen)
+    classifier = Classifier(classes, fit.linear, recipe.testing, *network, seen, probe.precision)
     return Trial(recipe, fit, classifier, decisions, scores)
 
 

@@ -12,11 +12,11 @@ from jaxtyping import Float
 
 from fcm_jax import storage
 from fcm_jax.errors import InputError
-from fcm_jax.pretrained.options import Augmentation, Layer, Pooling
+from fcm_jax.pretrained.options import Augmentation, BackbonePrecision, Layer, Pooling
 
 FILE_NAME = "classifier.safetensors"
 FORMAT_VERSION = 2
-"""Version 1 lacks `seen`."""
+"""Version 1 lacks `seen` and `precision`."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,6 +59,7 @@ class Classifier:
     """Where those were, if the user named a place."""
     seen: tuple[str, ...] | None = None
     """Digests and perceptual hashes of the training pictures."""
+    precision: BackbonePrecision = "float32"
 
 
 def is_classifier(path: Path) -> bool:

@@ -64,7 +64,7 @@ class TrainOptions:
     init_from: Path | None = None
     """A run, a checkpoint or "shipped", whose weights, settings, data and split to start from."""
     precision: Precision | None = None
-    """Of the convolutions. Weights, the LSTM and the optimiser stay in float32. Unset: float32."""
+    """bfloat16 speeds up an accelerator, and int8 a frozen DINOv2. Unset: float32."""
     seed: int | None = None
     """Decides the split, the initial weights and the order of examples. Unset: 0."""
     plugin: Plugins = ()

@@ -15,18 +15,18 @@ from fcm_jax.data.scenes import SceneSet
 from fcm_jax.data.sources import open_scenes
 from fcm_jax.data.splits import Split, make_split, read_split, read_stored_split
 from fcm_jax.errors import InputError
+from fcm_jax.inference.inputs import open_backbone
 from fcm_jax.inference.trained import TrainedRun
 from fcm_jax.lightfield.types import OTHER_NAME
 from fcm_jax.models.building import build_model
 from fcm_jax.models.config import ModelConfig
-from fcm_jax.pretrained.backbones import trunk_layer
-from fcm_jax.pretrained.weights import Backbone, load_backbone
+from fcm_jax.pretrained.weights import Backbone
 from fcm_jax.runs.config import DataRecord, Parent, RunConfig
 from fcm_jax.runs.folder import SPLIT, RunFolder
 from fcm_jax.runs.stored import names_shipped, read_model
 from fcm_jax.text import format_count, format_list
 from fcm_jax.training.options import TrainOptions
-from fcm_jax.training.settings import merge_data, merge_model, merge_recipe
+from fcm_jax.training.settings import merge_data, merge_model, merge_recipe, shrink_first_run
 
 log = logging.getLogger(__name__)
 
@@ -57,6 +57,7 @@ class Plan:
 
 
 def plan_run(options: TrainOptions, stored: StoredRun | None = None) -> Plan:
+    options = options if stored else shrink_first_run(options)
     parent, parent_record = _open_parent(options, stored)
     earlier = parent.stored.config if parent else None, stored.config if stored else None
     model, views = merge_model(options, *earlier)
@@ -87,9 +88,7 @@ def plan_run(options: TrainOptions, stored: StoredRun | None = None) -> Plan:
     )
     _check_examples(scenes, train, model)
     recipe, stop = merge_recipe(options, earlier[1], model, len(train.grid), train.size)
-    backbone = (
-        load_backbone(model.backbone, layer=trunk_layer(model.backbone)) if model.backbone else None
-    )
+    backbone = open_backbone(model, recipe.precision)
     if backbone and not model.reads_features and not any(earlier):
         model = dataclasses.replace(model, backbone_geometry=backbone.module.geometry)
     sides = [sorted(side) for side in vars(split).values()]

@@ -1,9 +1,13 @@
 """A run's settings, as one merge: defaults < the parent run < the stored run < explicit flags."""
 
 import dataclasses
+import logging
 import math
 from typing import Any
 
+import jax
+
+from fcm_jax.data import synthetic
 from fcm_jax.data.decoding import DEFAULT_VIEWS
 from fcm_jax.data.sources import default_source
 from fcm_jax.errors import InputError
@@ -12,9 +16,11 @@ from fcm_jax.models.config import ModelConfig
 from fcm_jax.models.spec import find_model
 from fcm_jax.options import given, override
 from fcm_jax.runs.config import Recipe, RunConfig, StopRule
-from fcm_jax.synthesis.config import SynthesisConfig
+from fcm_jax.synthesis.config import SynthesisConfig, SynthesisOptions
 from fcm_jax.training.options import TrainOptions
 from fcm_jax.training.recipes import default_batch_size, default_recipe
+
+log = logging.getLogger(__name__)
 
 _MODEL_FLAGS = ("task", "views", "layers", "patch_size", "backbone", "zoom", "emphasis")
 _RECIPE_FLAGS = (
@@ -26,6 +32,27 @@ _RECIPE_FLAGS = (
     "validate_every",
     "precision",
 )
+_SMALL_RUN: dict[str, Any] = {
+    "synthetic": SynthesisOptions(scenes=48, size=128),
+    "views": 3,
+    "patch_size": 32,
+    "batch_size": 32,
+    "learning_rate": 0.004,
+    "steps": 3600,
+    "decay_every": 2900,
+}
+
+
+def shrink_first_run(options: TrainOptions) -> TrainOptions:
+    """With no dataset, no accelerator and no flags, the paper's size would take hours."""
+    bare = type(options)(options.workdir, seed=options.seed)
+    if options != bare or jax.default_backend() != "cpu" or default_source() != synthetic.NAME:
+        return options
+    log.info(
+        "With no dataset and no GPU, this is a small model on synthetic scenes, done in minutes. "
+        "For the paper's size, add --data synthetic and use another --workdir."
+    )
+    return dataclasses.replace(options, **_SMALL_RUN)
 
 
 def merge_data(

@@ -9,7 +9,7 @@ import pytest
 
 from fcm_jax.errors import InputError
 from fcm_jax.lightfield.geometry import select_views, view_positions
-from fcm_jax.models import backend, convolution
+from fcm_jax.models import backend, correlation
 from fcm_jax.models.building import build_model, carry_over, count_parameters
 from fcm_jax.models.config import ModelConfig
 from fcm_jax.models.dense import DenseFCM
@@ -138,38 +138,34 @@ def test_logits_and_gradients_match_keras(config):
         assert_close(found, (old - new) / 1024)
 
 
-@pytest.mark.parametrize("size", [(2, 8, 12), (1, 2, 4), (3, 10, 16)])
-def test_tuned_convolutions_equal_the_plain_one(size):
-    rng = np.random.default_rng(0)
-    pixels, kernel = (
-        rng.integers(0, 256, (*size, 3), "u1"),
-        rng.normal(size=(5, 5, 3, 4)).astype("f4"),
-    )
-    images = convolution.scaled(pixels, np.float32)
-    cotangent = rng.normal(size=(size[0], size[1] // 2, size[2] // 2, 4)).astype("f4")
-
-    def everything(convolve, *arguments):
-        outputs, backward = jax.vjp(jax.jit(convolve), *arguments)
-        return outputs, *backward(cotangent)
-
-    plain = everything(convolution.plain, images, kernel)
-    jax.tree.map(
-        assert_close, everything(convolution.with_fast_input_gradient, images, kernel), plain
-    )
-    jax.tree.map(assert_close, everything(convolution.as_matrix, images, kernel), plain)
-    folded = everything(lambda kernel: convolution.folded(pixels, kernel), kernel)
-    jax.tree.map(assert_close, folded, plain[::2])
-
-
-def test_the_tuned_model_equals_the_plain_one(monkeypatch):
-    config = ModelConfig(views=3, patch_size=32)
-    model, views, labels = build_model(config, 4), random_views(config, 3), np.array([0, 2, 1])
+@pytest.mark.parametrize(
+    ("config", "size"),
+    [
+        (ModelConfig(views=3, patch_size=32), 32),
+        (ModelConfig(task="segment", views=3, layers=3, patch_size=48), 177),
+    ],
+)
+def test_the_tuned_model_equals_the_plain_one(config, size, monkeypatch):
+    model, views = build_model(config, 4), random_views(config, 3, size)
     params = random_params(model, views)
-    monkeypatch.setattr(backend, "_CPU_PIXELS", 8 * 9 * 32**2)  # the CNN takes 2 examples, then 1
+    shape = jax.eval_shape(model.apply, {"params": params}, views).logits.shape[:-1]
+    labels = np.random.default_rng(0).integers(0, 4, shape)
     tuned = logits_and_gradients(model, params, views, labels)
-    monkeypatch.setattr(backend, "_CNN_PARTS", 1)
-    monkeypatch.setattr(convolution, "_is_tuned", lambda images: False)
+    monkeypatch.setattr(backend, "is_tuned", lambda: False)
     jax.tree.map(assert_close, tuned, logits_and_gradients(model, params, views, labels))
+
+
+@pytest.mark.parametrize(
+    ("height", "width", "size", "step"), [(19, 19, 8, 1), (9, 12, 4, 2), (7, 6, 6, 1), (1, 2, 1, 1)]
+)
+def test_the_frequency_domain_gives_the_plain_convolution(height, width, size, step):
+    rng = np.random.default_rng(0)
+    maps, kernel = rng.normal(size=(3, height, width, 4)), rng.normal(size=(size, size, 4, 5))
+    found, expected = (
+        jax.jit(form, static_argnums=2)(maps, kernel, step)
+        for form in (correlation.spectral, correlation.plain)
+    )
+    assert_close(found, expected, 1e-5)
 
 
 def test_emphasis_acts_as_if_the_views_differed_that_much_more():

@@ -10,6 +10,7 @@ import numpy as np
 from flax import linen as nn
 from jaxtyping import Array, Float
 
+from fcm_jax.pretrained.quantization import Linear
 from fcm_jax.pretrained.spec import (
     BackboneModule,
     BackboneSpec,
@@ -37,6 +38,7 @@ class DinoV2(BackboneModule):
     """Its tokens, after the last norm, stand before the last block's in the map."""
     stride: ClassVar[int] = 14
     convolutional: ClassVar[bool] = False
+    int8_layers: ClassVar[tuple[str, ...]] = ("qkv", "project", "expand", "contract")
 
     @nn.nowrap
     def with_earlier_block(self) -> Self:
@@ -77,10 +79,10 @@ class _Block(nn.Module):
     @nn.compact
     def __call__(self, tokens: Float[Array, "B T C"]) -> Float[Array, "B T C"]:
         width = tokens.shape[-1]
-        mixed = _attend(nn.Dense(3 * width, name="qkv")(_norm("norm1")(tokens)))
-        tokens += nn.Dense(width, name="project")(mixed)
-        hidden = _gelu(nn.Dense(4 * width, name="expand")(_norm("norm2")(tokens)))
-        return tokens + nn.Dense(width, name="contract")(hidden)
+        mixed = _attend(Linear(3 * width, name="qkv")(_norm("norm1")(tokens)))
+        tokens += Linear(width, name="project")(mixed)
+        hidden = _gelu(Linear(4 * width, name="expand")(_norm("norm2")(tokens)))
+        return tokens + Linear(width, name="contract")(hidden)
 
 
 def _attend(qkv: Float[Array, "B T 3*C"]) -> Float[Array, "B T C"]:
