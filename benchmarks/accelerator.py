@@ -106,8 +106,8 @@ def learning(scratch: Path, steps: int) -> None:
     fcm_jax.train(scratch / "run", data="synthetic", steps=steps, decay_every=steps * 4 // 5 + 1)
     metrics, _ = fcm_jax.evaluate(scratch / "run")
     print(
-        f"\n{steps} steps on synthetic scenes took {time.perf_counter() - start:.0f} s with rendering "
-        f"and scoring, and label {metrics['accuracy']:.1%} of the test patches. Chance is 8.3%."
+        f"\n{steps} steps on synthetic scenes took {time.perf_counter() - start:.0f} s with "
+        f"rendering and scoring, and label {metrics['accuracy']:.1%} of the test patches (chance: 8.3%)."
     )
 
 

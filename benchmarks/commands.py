@@ -2,8 +2,8 @@
 
     python -m benchmarks.commands [--only predict]
 
-The last row, if transformers is installed, is a minimal PyTorch script that loads the shipped model's
-backbone and runs it once on the small photograph.
+The last row, if transformers is installed, is a minimal PyTorch script that loads the shipped
+model's backbone and runs it once on the small photograph.
 """
 
 import argparse
@@ -18,6 +18,7 @@ from pathlib import Path
 
 FCM = f"{shlex.quote(sys.executable)} -m fcm_jax"
 TINY = "--patch-size 16 --layers 2"
+PROBE = "probe --backbone resnet-18 --out {out}"
 COMMANDS = {
     "predict, a photograph of 640x427": "predict photos/0.jpg --out {out}",
     "predict, 12 photographs of 12 sizes": "predict photos --out {out}",
@@ -34,9 +35,9 @@ COMMANDS = {
     "train, 20 steps of the paper's size": "train --workdir {out} --data scenes --steps 20",
     "eval, 12 Lytro scenes": "eval --checkpoint {run} --split all",
     "predict, a Lytro scene with that FCM": "predict lytro.png --checkpoint {run} --out {out}",
-    "probe, 12 pictures": "probe --train scenes --backbone resnet-18 --out {out}",
-    "probe, 400 pictures": "probe --train tiny --shots 1 --test-share 0.1 --backbone resnet-18 --out {out}",
-    "ablate, two runs of 5 steps": "ablate --workdir {out} --data scenes --only fcm --seeds 0 1 --steps 5",
+    "probe, 12 pictures": f"{PROBE} --train scenes",
+    "probe, 400 pictures": f"{PROBE} --train tiny --shots 1 --test-share 0.1",
+    "ablate, 3 runs of 5 steps": "ablate --workdir {out} --data scenes --only fcm --steps 5",
 }
 PYTORCH = """
 import numpy, torch
