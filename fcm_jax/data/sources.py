@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from fcm_jax import cache
-from fcm_jax.data import built, decoding, labelling, synthetic
+from fcm_jax.data import blanks, built, decoding, labelling, synthetic
 from fcm_jax.data.decoding import Origin, SceneInfo, views_entry
 from fcm_jax.data.duplicates import list_copies
 from fcm_jax.data.folders import SceneEntry, list_folder
@@ -40,8 +40,8 @@ def open_scenes(
     """Decodes or renders scenes into the cache, as far as they are not there already.
 
     Args:
-        data: "lf_material", "synthetic", a scene folder, the folder of a built dataset, or None
-            for `default_source()`. Several of these are mixed, with classes matched by name.
+        data: "lf_material", "synthetic", "blanks", a scene folder, the folder of a built
+            dataset, or None for `default_source()`. Several are mixed, by their classes' names.
         views: Views per side. None is 7, or the most that every scene has.
         whole_grid: Whether to keep all views, or only those of the four slices.
         read: How files are read.
@@ -70,6 +70,8 @@ def open_scenes(
         if Path(synthetic.NAME).is_dir():
             log.info(f"Using rendered scenes. For the folder of that name, pass --data ./{data}.")
         return synthetic.open_synthetic(synthesis, views or decoding.DEFAULT_VIEWS, whole_grid)
+    if data == blanks.NAME and not Path(data).is_dir():
+        return blanks.open_blanks(views or decoding.DEFAULT_VIEWS, whole_grid)
     if data == built.NAME:
         return _open_build(built.require_build(), views, whole_grid, read)
     folder = Path(data).expanduser().resolve()
