@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import jax
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
+from jaxtyping import Float
 
 from fcm_jax.errors import InputError
 from fcm_jax.lightfield.types import OTHER_NAME
@@ -36,18 +37,25 @@ def count_parameters(params: Params) -> int:
 
 
 def carry_over(
-    fresh: Params, trained: Params, names: Sequence[str], trained_names: Sequence[str]
+    fresh: Params,
+    trained: Params,
+    names: Sequence[str],
+    trained_names: Sequence[str],
+    likeness: Float[np.ndarray, "trained_names names"] | None = None,
 ) -> Params:
     """`fresh` with every weight that `trained` has, and the classifier's columns matched by name.
 
-    A new class gets the mean of the old columns, so it wins nowhere until it has been trained.
+    A new class gets the mean of the old columns, weighted by their `likeness` to it if given.
     """
-    known = {normalize_name(name): column for column, name in enumerate(trained_names)}
-    columns = [known.get(normalize_name(name), -1) for name in names]
+    old, known = len(trained_names), [normalize_name(name) for name in trained_names]
+    mixture = np.full((old, len(names)), 1 / old) if likeness is None else likeness.copy()
+    for column, name in enumerate(map(normalize_name, names)):
+        if name in known:
+            mixture[:, column] = np.arange(old) == known.index(name)
     merged = flatten_dict(fresh)
     for path, weight in flatten_dict(trained).items():
         if path[0].startswith("classify"):
-            weight = np.append(weight, weight.mean(-1, keepdims=True), -1)[..., columns]
+            weight = (weight @ mixture).astype(weight.dtype)
         if path in merged:
             merged[path] = weight
     return unflatten_dict(merged)

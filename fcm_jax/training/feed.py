@@ -3,6 +3,7 @@
 import functools
 import logging
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import jax
 import numpy as np
@@ -44,6 +45,10 @@ class Feed:
         """Every example once, unmoved."""
         ids, size = np.arange(len(self)), self._recipe.batch_size
         return prefetch(lambda at: self._batch(ids[at : at + size], None), range(0, len(ids), size))
+
+    def inputs_of(self, ids: Int[np.ndarray, " B"]) -> dict[str, Any]:
+        """These examples, unmoved and all on this host."""
+        return self._inputs.at(self._sampler.draw(ids, None)[0])
 
     def training_batch(self, step: int) -> list[MicroBatch]:
         size, seed = self._recipe.batch_size, self._recipe.seed

@@ -8,7 +8,7 @@ from fcm_jax.runs.config import Preset
 _DECAY_EPOCHS = 10
 _MOST_EPOCHS = 50
 _WARMUP_STEPS = 100
-_FULL_RATE_INPUTS = 128
+FULL_RATE_INPUTS = 128
 # Floors, so that a dataset of a few scenes is not decayed to nothing within seconds.
 _FEWEST_DECAY_STEPS = 2000
 _FEWEST_VALIDATION_STEPS = 200
@@ -56,6 +56,6 @@ def default_recipe(
         "clip_norm": None if paper else 5.0,
         "precision": "float32",
         "max_lr_decays": None if paper else 1 if dense else 2,
-        "full_rate_inputs": None if paper else _FULL_RATE_INPUTS,
+        "full_rate_inputs": None if paper else FULL_RATE_INPUTS,
     }
     return {**recipe, **model.spec.recipe(model)}, steps

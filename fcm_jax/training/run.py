@@ -5,23 +5,20 @@ import dataclasses
 import logging
 import signal
 
-import flax.linen as nn
 import jax
-import numpy as np
 
 from fcm_jax.data.splits import write_split
 from fcm_jax.errors import InputError
-from fcm_jax.models.building import build_model, carry_over, count_parameters, output_names
+from fcm_jax.models.building import build_model, count_parameters, output_names
 from fcm_jax.models.spec import load_plugins
-from fcm_jax.pretrained.spec import Params
 from fcm_jax.runs.checkpoints import Snapshot
 from fcm_jax.runs.config import RunConfig
 from fcm_jax.runs.folder import RunFolder
 from fcm_jax.runs.progress import Progress
-from fcm_jax.runs.stored import read_model
 from fcm_jax.text import format_count
 from fcm_jax.training import cluster
-from fcm_jax.training.feed import Feed, make_feeds
+from fcm_jax.training.feed import make_feeds
+from fcm_jax.training.initial import first_snapshot
 from fcm_jax.training.loop import is_finished, run_loop
 from fcm_jax.training.options import TrainOptions
 from fcm_jax.training.plan import Plan, StoredRun, plan_run
@@ -70,7 +67,7 @@ def train(options: TrainOptions) -> Outcome:
         )
         with cluster.fail_on_all_hosts():
             feeds = make_feeds(plan)
-            start = resumed or _first_snapshot(plan, model, feeds[0])
+            start = resumed or first_snapshot(plan, model, feeds[0])
         params, moments = cluster.from_leader((start.params, start.moments))
         _announce(plan, count_parameters(params), progress)
         members = plan.scenes.members if config.model.task == "segment" else None
@@ -97,24 +94,6 @@ def _agree(config: RunConfig, resumed: Snapshot | None) -> Progress:
                 "Run the same command on the same data everywhere."
             )
     return cluster.record_from_leader(resumed.progress if resumed else Progress(), Progress)
-
-
-def _first_snapshot(plan: Plan, model: nn.Module, feed: Feed) -> Snapshot:
-    config = plan.config
-    [first, *_] = feed.training_batch(1)
-    example = jax.tree.map(lambda x: np.zeros((1, *x.shape[2:]), x.dtype), first.inputs)
-    key = jax.random.key(config.recipe.seed)
-    params: Params = jax.device_get(jax.jit(model.init)(key, **example)["params"])
-    if plan.backbone and "backbone" in params:
-        params["backbone"] = jax.device_get(plan.backbone.params)
-    if config.parent and cluster.is_leader():
-        start = plan.parent.stored if plan.parent else read_model(config.parent.path)
-        if start.digest != config.parent.digest:
-            raise InputError(f"{config.parent.path} has changed since this run began. Start anew.")
-        names = (output_names(c.model, c.classes) for c in (config, start.config))
-        params = carry_over(params, start.params, *names)
-    zeros = jax.tree.map(np.zeros_like, params)
-    return Snapshot(params, {"mu": zeros, "nu": zeros}, Progress())
 
 
 def _announce(plan: Plan, parameters: int, progress: Progress) -> None:

@@ -14,7 +14,7 @@ from fcm_jax.options import given, override
 from fcm_jax.runs.config import Recipe, RunConfig, StopRule
 from fcm_jax.synthesis.config import SynthesisConfig
 from fcm_jax.training.options import TrainOptions
-from fcm_jax.training.recipes import default_batch_size, default_recipe
+from fcm_jax.training.recipes import FULL_RATE_INPUTS, default_batch_size, default_recipe
 
 _MODEL_FLAGS = ("task", "views", "layers", "patch_size", "backbone", "zoom", "emphasis")
 _RECIPE_FLAGS = (
@@ -68,11 +68,13 @@ def merge_model(
 def merge_recipe(
     options: TrainOptions, stored: RunConfig | None, model: ModelConfig, examples: int, window: int
 ) -> tuple[Recipe, StopRule]:
-    """For an epoch of `examples` windows, each `window` pixels wide. No parent has a say."""
+    """For an epoch of `examples` windows, each `window` pixels wide."""
     chosen = (vars(stored.recipe) if stored else {}) | given(options, *_RECIPE_FLAGS)
     batch_size = chosen.get("batch_size") or default_batch_size(model, window)
     epoch = math.ceil(examples / batch_size)
     defaults, steps = default_recipe(model, chosen.get("preset", "default"), batch_size, epoch)
+    if options.init_from and model.learns_from_points:
+        defaults["full_rate_inputs"] = FULL_RATE_INPUTS  # a few scribbles must not undo the parent
     settings = defaults | chosen
     # Long enough for a decay of the learning rate to show what it brings.
     settings.setdefault(

@@ -231,6 +231,10 @@ def test_classes_are_carried_over_by_name_and_a_new_one_never_wins():
     assert merged["classify"]["bias"].tolist() == [3, 5, 1]
     assert merged["reduce"]["bias"].tolist() == [1, 1]
     assert merged["new"] == {"x": 7}
+    like = carry_over(
+        fresh, trained, ["Oak", "Wood"], ["Ice", "Wood"], np.array([[0.25, 1], [0.75, 0]])
+    )
+    assert like["classify"]["bias"].tolist() == [4, 5]
 
 
 @pytest.mark.parametrize(

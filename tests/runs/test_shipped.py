@@ -5,6 +5,7 @@ import shutil
 import numpy as np
 import pytest
 from PIL import Image
+from sklearn.datasets import load_sample_image
 
 import fcm_jax
 from fcm_jax import Predictor
@@ -38,15 +39,33 @@ def test_it_names_real_light_fields_that_it_never_saw(real_data):
         assert predictor.predict(path).material == path.parent.name
 
 
+def test_it_draws_the_regions_of_an_ordinary_photograph():
+    prediction = Predictor.load().predict(load_sample_image("china.jpg"))
+    places = {(60, 450): "Sky", (270, 450): "Water", (380, 480): "Foliage", (390, 100): "Foliage"}
+    assert {at: prediction.classes[prediction.labels[at] - 1] for at in places} == places
+
+
+def test_blank_pictures_and_noise_are_no_material():
+    predictor, rng = Predictor.load(), np.random.default_rng(99)
+    for picture in (np.full((224, 224, 3), 255), rng.integers(0, 256, (224, 224, 3))):
+        assert predictor.predict(picture.astype(np.uint8)).material == "other"
+
+
 def test_it_was_not_trained_on_the_scenes_that_score_it(real_data):
     model = fcm_jax.load()
-    for folder, count in (("central_views", 937), ("masked_views", 0), ("lytro_scenes", 0)):
+    for folder, count in (
+        ("central_views", 841),
+        ("masked_views", 0),
+        ("lytro_scenes", 0),
+        ("cluttered/coco_test", 0),
+    ):
         scenes = open_scenes(real_data / folder, views=1)
         assert sum(map(model.has_seen, scenes.scenes)) == count
 
 
 def test_copies_of_its_training_scenes_are_no_test_scenes(real_data, tmp_path):
-    first, second = sorted((real_data / "central_views/image/Wood").iterdir())[:2]
+    trained = [name for name in fcm_jax.load().split.train if name.startswith("central_views/Wood")]
+    first, second = (real_data / f"{name.replace('/', '/image/', 1)}.jpg" for name in trained[:2])
     data = tmp_path / "data/wood"
     data.mkdir(parents=True)
     Image.open(first).resize((400, 278)).save(data / "copy.jpg")
@@ -59,11 +78,11 @@ def test_copies_of_its_training_scenes_are_no_test_scenes(real_data, tmp_path):
 def test_it_is_continued_on_light_fields(tmp_path):
     data, run = toys.write_scenes(tmp_path / "data", 1, size=(40, 58)), tmp_path / "run"
     command = ["train", "--workdir", run, "--init-from", "shipped", "--task", "segment"]
-    command += ["--data", data, "--patch-size", 16, "--layers", 2, "--batch-size", 1]
+    command += ["--data", data, "--patch-size", 16, "--layers", 2, "--batch-size", 1, "--views", 3]
     assert fcm(*command, "--steps", 1) == 0
     start, continued = read_model("shipped"), read_model(run)
     assert (continued.config.model.views, continued.config.parent.path) == (3, "shipped")
-    assert len(continued.config.parent.seen) == 937
+    assert set(continued.config.parent.seen) == fcm_jax.load().seen.stored
     kernels = (model.params["local"]["kernel"] for model in (start, continued))
     np.testing.assert_allclose(*kernels, atol=1e-4)
 
