@@ -4,6 +4,7 @@ import tyro
 
 from fcm_jax.cli import process
 from fcm_jax.evaluation.options import EvalOptions
+from fcm_jax.text import format_count
 
 
 def main(argv: list[str]) -> int:
@@ -18,11 +19,10 @@ def main(argv: list[str]) -> int:
     for note in metrics["notes"]:
         print(note)
     unit = "patches" if metrics["task"] == "patch" else "pixels"
+    scenes = format_count(metrics["scenes"], "scene")
     scores = ", ".join(
         f"{label}: {percent(metrics[key])}" for key, label in HEADLINES[metrics["task"]]
     )
-    print(
-        f"{scores} ({metrics['examples']:,} {unit} of {metrics['scenes']} scenes, {options.split})"
-    )
+    print(f"{scores} ({metrics['examples']:,} {unit} of {scenes}, {options.split})")
     print(f"Report: {report}")
     return 0

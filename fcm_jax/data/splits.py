@@ -41,7 +41,9 @@ def make_split(scenes: Sequence[Scene], seed: int, test_share: float = TEST_SHAR
     """A split by scene, class by class. It depends on the seed and the content, not on order."""
     sides = _assign(scenes, seed, test_share)
     tested = {scene.material for scene in scenes if sides[scene.name] == "test"}
-    if test_share and (untested := sorted({scene.material for scene in scenes} - tested)):
+    if test_share and not tested:
+        log.info("Too few scenes to split, so all go to training.")
+    elif test_share and (untested := sorted({scene.material for scene in scenes} - tested)):
         log.info(f"Too few scenes to split, so all go to training: {format_list(untested, 12)}.")
     return _as_split(sides)
 

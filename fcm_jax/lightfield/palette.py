@@ -30,6 +30,7 @@ MATERIAL_COLOURS = {
 }
 MATERIALS = tuple(MATERIAL_COLOURS)
 _MIN_DISTANCE = 35  # in CIELAB
+_NEAR = 0.75  # of the greatest distance still to be had; as tints, a few classes need other hues
 
 
 def colour_of(name: str) -> tuple[int, int, int]:
@@ -54,8 +55,9 @@ def class_colours(classes: Sequence[str]) -> dict[str, tuple[int, int, int]]:
     taken = [(255, 255, 255), *(colour for name, colour in colours.items() if name not in own)]
     spare = np.array(list(itertools.product(range(15, 256, 24), repeat=3)))
     for name in own:
-        if _distance_to_nearest([colours[name]], taken)[0] < _MIN_DISTANCE:
-            red, green, blue = spare[_distance_to_nearest(spare, taken).argmax()].tolist()
+        room = _distance_to_nearest(spare, taken)
+        if _distance_to_nearest([colours[name]], taken)[0] < max(_MIN_DISTANCE, _NEAR * room.max()):
+            red, green, blue = spare[room.argmax()].tolist()
             colours[name] = red, green, blue
         taken.append(colours[name])
     return colours

@@ -51,7 +51,10 @@ def overlay(
     picture[material] = tinted[material]
     stripes = np.add.outer(np.arange(len(rows)), np.arange(len(columns))) // unit % 8 == 0
     picture[doubtful & stripes] = picture[doubtful & stripes] // 2 + 127
-    edges = cv2.morphologyEx(labels, cv2.MORPH_GRADIENT, np.ones((2 * unit + 1,) * 2, np.uint8)) > 0
+    regions = cv2.medianBlur(labels, 6 * unit + 1)  # outlines of specks would hide the picture
+    edges = (
+        cv2.morphologyEx(regions, cv2.MORPH_GRADIENT, np.ones((2 * unit + 1,) * 2, np.uint8)) > 0
+    )
     picture[edges & material] = colours[edges & material]
 
     image, text_size = Image.fromarray(picture), max(12, max(labels.shape) // 42)

@@ -20,7 +20,7 @@ def test_the_materials_have_colorbrewers_paired_colours_in_alphabetical_order():
 def test_colours_belong_to_names_whatever_their_case_or_id():
     assert colour_of("WOOD") == colour_of("Wood")
     assert colour_of("Felt") == colour_of("felt") != colour_of("cork")
-    assert palette(["felt", "wood"])[1].tolist() == palette(["cork", "felt"])[2].tolist()
+    assert palette(["felt", "wood"])[2].tolist() == palette(["wood"])[1].tolist()
 
 
 @pytest.mark.parametrize("seed", range(10))
