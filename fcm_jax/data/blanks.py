@@ -17,15 +17,11 @@ def open_blanks(views: int, whole_grid: bool) -> SceneSet:
     store, scenes, files = cache.Cache(), [], []
     for index in range(_COUNT):
         picture = _draw(index)
-        digest, shape = (
-            cache.digest(picture),
-            (len(view_positions(views, whole_grid)), *picture.shape),
-        )
+        digest, size = cache.digest(picture), (picture.shape[0], picture.shape[1])
+        shape = (len(view_positions(views, whole_grid)), *picture.shape)
         if not store.holds(entry := f"{cache.digest(digest, shape)}.views"):
             store.put(entry, np.broadcast_to(picture, shape))
-        scenes.append(
-            Scene(f"{index:02}", OTHER_NAME, digest, shape[1:3], (views, views), False, None)
-        )
+        scenes.append(Scene(f"{index:02}", OTHER_NAME, digest, size, (views, views), False, None))
         files.append(store.folder / entry)
     description = f"{NAME}: {_COUNT} generated pictures of flat colour or noise"
     source = Source(
