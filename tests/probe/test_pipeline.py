@@ -217,7 +217,7 @@ def test_a_probes_class_named_other_is_label_zero(tmp_path, monkeypatch):
 
 
 def test_a_probe_knows_the_pictures_that_it_trained_on(out, data):
-    model, scenes = fcm_jax.load(out), open_scenes(data).scenes
+    model, scenes = fcm_jax.load(out), open_scenes(data, views=1).scenes
     trained = json.loads((out / "predictions.json").read_text())["train"]
     assert [str(data / f"{s.name}.png") for s in scenes if model.has_seen(s)] == trained
     with pytest.raises(InputError, match="does not list"):

@@ -91,7 +91,7 @@ def test_it_is_continued_on_light_fields(tmp_path):
     "command",
     [
         ["eval", "--checkpoint", "shipped"],
-        ["train", "--workdir", "run", "--init-from", "shipped", "--data", "synthetic"],
+        ["train", "--workdir", "run", "--init-from", "shipped"],
     ],
 )
 def test_a_command_that_lacks_options_names_them(command, tmp_path, monkeypatch, capsys):
