@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import io
 import logging
 import os
 import signal
@@ -64,6 +65,8 @@ def _usage() -> str:
 
 def _print_notes() -> None:
     """The library logs what users should know; on the command line that is the output."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a class's name may lie outside the locale
+        sys.stdout.reconfigure(errors="backslashreplace")
     logger = logging.getLogger("fcm_jax")
     logger.handlers = [logging.StreamHandler(sys.stdout)]
     logger.setLevel(logging.INFO)

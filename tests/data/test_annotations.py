@@ -198,3 +198,12 @@ def test_labels_of_written_views_find_their_light_fields(tmp_path):
         save(data / "labels" / f"{path.stem}.json", json.dumps(labelme(shape, picture=path.name)))
     found = [(s.name, s.material, s.grid) for s in open_scenes(data).scenes]
     assert found == [("hall/001", "tile", (3, 3)), ("yard/001", "grass", (3, 3))]
+
+
+@pytest.mark.parametrize("text", ["", "value,class\n"])
+def test_an_empty_list_of_classes_is_not_replaced_by_a_guess(tmp_path, text):
+    pictures(tmp_path, "image/Wood/a.png")
+    save(tmp_path / "label/Wood/a.png", np.ones(SIZE, np.uint8))
+    save(tmp_path / "classes.csv", text)
+    with pytest.raises(InputError, match="names no class"):
+        open_scenes(tmp_path)

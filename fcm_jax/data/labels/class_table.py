@@ -63,6 +63,8 @@ def read_class_table(path: Path, spell: Spelling) -> ClassTable:
         name = spell(label, f"{path}, line {line}")
         if table.setdefault(key, name) != name:
             raise InputError(f"{path}, line {line}: {text} already stands for {table[key]}.")
+    if not table:
+        raise InputError(f"{path}: it names no class. Fill it in, or remove it.")
     if normalize_name(path.name) in voc.FILE_NAMES:
         # Tools list the background whether or not anyone has painted it.
         return {

@@ -14,6 +14,8 @@ def read(path: Path, key: str, stored: dict[str, Any]) -> Iterator[Annotation]:
     if not {"images", "annotations", "categories"} <= stored.keys():
         return
     classes = {category["id"]: str(category["name"]) for category in stored["categories"]}
+    if any(category["name"] is None for category in stored["categories"]):
+        raise ValueError("a category has no name")
     by_image = collections.defaultdict(list)
     # COCO has no order of depth, and a small thing usually lies on a large one.
     for item in sorted(stored["annotations"], key=lambda item: -(item.get("area") or 0)):

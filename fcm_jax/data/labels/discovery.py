@@ -25,7 +25,7 @@ def read_annotations(files: Iterable[Path]) -> list[Annotation]:
             stored = json.loads(content)
             for read in READERS if isinstance(stored, dict) else ():
                 found += read(path, hashlib.sha256(content).hexdigest(), stored)
-        except (ValueError, LookupError, TypeError, AttributeError) as error:
+        except (ValueError, LookupError, TypeError, AttributeError, OverflowError) as error:
             if _LOOKS_LIKE_LABELS.search(content.replace(b"\0", b"")):
                 cause = f"it lacks {error}" if isinstance(error, KeyError) else error
                 raise InputError(
