@@ -16,7 +16,7 @@ from jaxtyping import Array, Float
 from llvmlite import ir
 
 from fcm_jax.models.cpu import native
-from fcm_jax.models.cpu.code import FLOAT, Code, Memory, Offset, Vector, filled
+from fcm_jax.models.cpu.code import FLOAT, INT, INT32, Code, Memory, Offset, Vector, filled
 
 _BAND_PIXELS = 256  # of a weight gradient's inputs that stay in the first-level cache
 
@@ -207,6 +207,11 @@ def _block_size(total: int, most: int) -> int:
 
 
 def _add_pairs(code: Code, vector: Vector, group: int) -> Vector:
+    """Through integers: LLVM turns shuffles into `vhaddps`, which reaches half of the registers."""
     if group == 1:
         return vector
-    return code.fadd(*(code.pick(vector, range(start, vector.type.count, 2)) for start in (0, 1)))
+    half = vector.type.count // 2
+    pairs = code.bitcast(vector, ir.VectorType(INT, half))
+    shifted = code.bitcast(code.lshr(pairs, pairs.type([32] * half)), vector.type)
+    sums = code.bitcast(code.fadd(vector, shifted), pairs.type)
+    return code.bitcast(code.trunc(sums, ir.VectorType(INT32, half)), ir.VectorType(FLOAT, half))
