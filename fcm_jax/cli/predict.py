@@ -47,6 +47,7 @@ def main(argv: list[str]) -> int:
     arguments = tyro.cli(Arguments, args=argv, prog="fcm predict")
     if not arguments.inputs:
         raise InputError("name at least one file or folder.")
+    process.keep_freed_memory()
     process.keep_compiled_programs()
     from fcm_jax.inference import files
     from fcm_jax.inference.predictor import Predictor

@@ -24,10 +24,11 @@ from fcm_jax.pretrained.features import FeatureExtractor
 from fcm_jax.pretrained.spec import Params
 
 TILE = 12
-"""Cells along a tile's side. All pictures are cut into such tiles: one compilation serves."""
+"""Cells along a tile's side. All pictures are cut into such tiles: few compilations serve."""
 
 NO_DETAIL = "--detail is for dense models on a frozen backbone. Leave it out."
 
+_TILES_AT_ONCE = 3  # which share one transform of the gates' kernel
 _LARGEST_CHUNK = 32
 _PATCHES_AT_ONCE = 256
 _SMALLEST_CONVERTED = 8  # features along a side of the patch
@@ -103,7 +104,9 @@ class Network:
         """The dense form. A tile reads all that its cells depend on, so no seam can show."""
         cell, margin = self.module.config.cell, self.module.config.margin
         grid, (rows, columns, _) = _grid(views, TILE * cell), _grid(views, cell).shape
-        tiles = self._run(views, grid.reshape(-1, 2) - margin, TILE * cell + 2 * margin, chunk=1)
+        corners, size = grid.reshape(-1, 2) - margin, TILE * cell + 2 * margin
+        fit = micro_batch_limit(self.module.config.view_count * size**2) or _TILES_AT_ONCE
+        tiles = self._run(views, corners, size, min(_TILES_AT_ONCE, fit, len(corners)))
         joined = (einops.rearrange(x, "(i j) y x c -> (i y) (j x) c", i=len(grid)) for x in tiles)
         return Outputs(*(part[:rows, :columns] for part in joined))
 

@@ -5,7 +5,7 @@ import jax
 from fcm_jax.models.cpu import native
 
 # A CPU gains nothing from larger micro-batches, and their activations take more memory.
-_CPU_PIXELS = 400 * 128 * 128
+_CPU_PIXELS = 800 * 128 * 128
 
 
 def is_tuned() -> bool:

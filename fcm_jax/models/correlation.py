@@ -44,27 +44,25 @@ def spectral(
     maps: Float[Array, "N h w C"], kernel: Float[Array, "k k C G"], step: int
 ) -> Float[Array, "N y x G"]:
     """The inverse transform of X * conj(K). It wraps around only in outputs that are not kept."""
-    (_, height, width, _), size = maps.shape, len(kernel)
+    (count, height, width, channels), (size, *_, gates) = maps.shape, kernel.shape
     down, across = _waves(height, height), _waves(width // 2 + 1, width)
-    basis = np.einsum("py,qx->qpyx", down, across)
-    of_kernel = jnp.einsum("qpryx,yxcg->qprcg", _parts(basis[..., :size, :size], 2), kernel)
-    of_maps = jnp.einsum("qpryx,nyxc->qpnrc", _parts(basis, 2), maps)
+    basis = _parts(np.einsum("py,qx->qpyx", down, across), 2)
+    # Plain matrix products, since `einsum` chooses orders that transpose the large arrays.
+    of_kernel = basis[..., :size, :size].reshape(-1, size**2) @ kernel.reshape(size**2, -1)
+    of_maps = jnp.einsum("qpryx,nyxc->qpnrc", basis, maps)
     turned = jnp.stack([of_maps[..., 1, :], -of_maps[..., 0, :]], -2)
-    products = jnp.einsum("qpsnrc,qprcg->qpsng", jnp.stack([of_maps, turned], 2), of_kernel)
+    factors = einops.rearrange([of_maps, turned], "s q p n r c -> (q p) (s n) (r c)")
+    products = factors @ of_kernel.reshape(-1, 2 * channels, gates)
 
     # Each frequency q stands for its mirror image too, unless it is its own.
     counts = np.where(2 * np.arange(len(across)) % width, 2, 1)[:, None] / (height * width)
-    down, across = (
-        down[:, : height - size + 1 : step],
-        (counts * across)[:, : width - size + 1 : step],
-    )
-    back = np.stack([_parts(down.conj(), 1), _parts(1j * down.conj(), 1)], 1)
-    rows = jnp.einsum(
-        "qpsry,qpsng->qryng", np.broadcast_to(back, (len(across), *back.shape)), products
-    )
-    return einops.rearrange(
-        jnp.einsum("qrx,qryng->xyng", _parts(across, 1), rows), "x y n g -> n y x g"
-    )
+    down = down[:, : height - size + 1 : step].conj()
+    across = (counts * across)[:, : width - size + 1 : step]
+    back = [_parts(down, 0), _parts(1j * down, 0)]
+    back = einops.repeat(back, "s r p y -> q (r y) (p s)", q=len(across))
+    rows = back @ products.reshape(len(across), 2 * height, -1)
+    outputs = _parts(across, 1).reshape(2 * len(across), -1).T @ rows.reshape(2 * len(across), -1)
+    return einops.rearrange(outputs, "x (y n g) -> n y x g", n=count, g=gates)
 
 
 def _waves(frequencies: int, length: int) -> Complex[np.ndarray, "frequencies length"]:
