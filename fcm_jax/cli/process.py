@@ -2,7 +2,6 @@
 
 import ctypes
 import logging
-import os
 import platform
 import sys
 
@@ -21,17 +20,12 @@ def keep_compiled_programs() -> None:
 
 
 def tune_for_training() -> None:
-    """Call before JAX computes anything."""
+    """Call before JAX compiles anything."""
     # Orbax logs tracebacks of the errors that it then raises, and those get a message of their own.
     logging.getLogger("absl").setLevel(logging.CRITICAL)
     sys.unraisablehook = _report_unless_abandoned
     keep_freed_memory()
     keep_compiled_programs()
-    from fcm_jax.models.backend import compiler_options
-
-    # `jax.pmap` takes no compiler options. The user's own flags come last, and so they win.
-    flags = [f"--{name}={value}" for name, value in compiler_options().items()]
-    os.environ["XLA_FLAGS"] = " ".join([*flags, os.environ.get("XLA_FLAGS", "")])
 
 
 def keep_freed_memory() -> None:

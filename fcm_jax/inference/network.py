@@ -16,11 +16,12 @@ from fcm_jax.errors import InputError
 from fcm_jax.inference.inputs import Inputs
 from fcm_jax.inference.prediction import Cells
 from fcm_jax.lightfield.types import Picture, Views
-from fcm_jax.models.backend import compiler_options, micro_batch_limit
+from fcm_jax.models.backend import micro_batch_limit
 from fcm_jax.models.base import Model, Outputs
 from fcm_jax.models.building import build_model
 from fcm_jax.models.config import MAX_DETAIL
 from fcm_jax.pretrained.features import FeatureExtractor
+from fcm_jax.pretrained.layers import compiler_options
 from fcm_jax.pretrained.spec import Params
 
 TILE = 12

@@ -1,4 +1,4 @@
-"""What suits the backend: which path, XLA's options, and how much to compute at once."""
+"""What suits the backend: which path to take, and how much to compute at once."""
 
 import jax
 
@@ -11,13 +11,6 @@ _CPU_PIXELS = 800 * 128 * 128
 def is_tuned() -> bool:
     """Whether FCM takes its CPU path. The plain one is the definition, and runs everywhere else."""
     return jax.default_backend() == "cpu" and native.interface_version()[0] == 0
-
-
-def compiler_options() -> dict[str, str]:
-    """For `jax.jit`: keeps the backbones' convolutions from YNNPACK, which is slower at them."""
-    if jax.__version_info__ >= (0, 13):  # the option is experimental, and an unknown one is fatal
-        return {}
-    return {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
 
 
 def micro_batch_limit(pixels_per_example: int) -> int | None:

@@ -13,9 +13,10 @@ from jaxtyping import Float, Float16, UInt8
 
 from fcm_jax import cache
 from fcm_jax.lightfield.types import Picture
+from fcm_jax.pretrained.layers import compiler_options
 from fcm_jax.pretrained.options import Augmentation
 from fcm_jax.pretrained.samples import samples
-from fcm_jax.pretrained.spec import BackboneModule, Features, Images, Params
+from fcm_jax.pretrained.spec import BackboneModule, Features, Images
 from fcm_jax.pretrained.weights import Backbone
 
 _VERSION = 1  # goes up when the features change, since it is part of the cache's keys
@@ -28,12 +29,13 @@ _CHUNK = 4
 
 def extract(backbone: Backbone, images: Images) -> Features:
     """The backbone's forward pass, compiled once for each shape."""
-    return _apply(backbone.module, backbone.params, images)
+    return _compiled(backbone.module)({"params": backbone.params}, images)
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _apply(module: BackboneModule, params: Params, images: Images) -> Any:
-    return module.apply({"params": params}, images)
+@functools.cache
+def _compiled(module: BackboneModule) -> Any:
+    options = compiler_options() if module.convolutional else {}
+    return jax.jit(module.apply, compiler_options=options)
 
 
 class SceneFeatures(NamedTuple):

@@ -13,6 +13,13 @@ from fcm_jax.pretrained.options import Layer
 _SMALL_MAP = 16  # positions
 
 
+def compiler_options() -> dict[str, str]:
+    """For `jax.jit`: keeps convolutions from YNNPACK, which is slower at them."""
+    if jax.__version_info__ >= (0, 13):  # the option is experimental, and an unknown one is fatal
+        return {}
+    return {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
+
+
 def centred_conv(width: int, size: int, step: int = 1, **options: Any) -> nn.Module:
     """`nn.Conv`, padded by half its kernel."""
     return nn.Conv(width, (size, size), step, size // 2, conv_general_dilated=_convolve, **options)

@@ -147,7 +147,8 @@ def _read_block(file: Tensors, at: str) -> Params:
 
     def scaled(name: str, number: int) -> Params:
         scale = file[f"{at}.layer_scale{number}.lambda1"]
-        return {key: value * scale for key, value in file.dense(f"{at}.{name}").items()}
+        dense = file.dense(f"{at}.{name}")
+        return {key: np.multiply(value, scale, out=value) for key, value in dense.items()}
 
     return {
         "norm1": file.layer_norm(f"{at}.norm1"),
