@@ -107,7 +107,7 @@ def learning(scratch: Path, steps: int) -> None:
     metrics, _ = fcm_jax.evaluate(scratch / "run")
     print(
         f"\n{steps} steps on synthetic scenes took {time.perf_counter() - start:.0f} s with "
-        f"rendering and scoring, and label {metrics['accuracy']:.1%} of the test patches (chance: 8.3%)."
+        f"rendering and scoring, and label {metrics['accuracy']:.1%} of the test patches."
     )
 
 

@@ -67,7 +67,7 @@ def load_backbone(
         params = quantization.quantize(params, module.int8_layers)
         if not quantization.is_faster():
             log.warning(
-                f"int8 is no faster than float32 on this processor with JAX {jax.__version__}. "
+                f"int8 is little or no faster than float32 here, with JAX {jax.__version__}. "
                 "It pays with JAX 0.12 or later, on a processor with VNNI."
             )
     return Backbone(name, module, params, fingerprint.result(), precision)

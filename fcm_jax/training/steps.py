@@ -70,7 +70,7 @@ class Learner:
     """A model's weights and Adam's moments on the devices, and the steps that change them.
 
     Micro-batches are looped over from the host: XLA's CPU backend is orders of magnitude slower
-    at a convolution's gradient inside a compiled loop.
+    at a backbone's gradient inside a compiled loop.
     """
 
     def __init__(

@@ -161,8 +161,8 @@ class Passes:
             stop, start = ((part + i) * self.views // parts for i in (1, 0))
             for view in code.loop(stop, start):
                 maps = _split(kept.part(view * hidden, hidden), self.hidden_sizes)
-                ends = (x.part(view * last.output.size, last.output.size) for x in (results, given))
-                _start_cotangent(last, *ends, cotangents[-1])
+                span = view * last.output.size, last.output.size
+                _start_cotangent(last, results.part(*span), given.part(*span), cotangents[-1])
                 maps = [self._scale(pixels, view, picture), *maps]
                 self._back(maps, cotangents, weights, _split(total, sizes))
 
