@@ -5,10 +5,6 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from tensorboardX.event_file_writer import EventsWriter
-from tensorboardX.proto.event_pb2 import Event
-from tensorboardX.summary import scalar
-
 from fcm_jax import storage
 from fcm_jax.runs.progress import LogLine
 
@@ -20,6 +16,9 @@ class Logs:
     """Starts both logs afresh from a history, which drops whatever a killed run wrote past it."""
 
     def __init__(self, folder: Path, history: Sequence[LogLine]) -> None:
+        # Imported late: it loads PyTorch if that is installed, which would slow every command.
+        from tensorboardX.event_file_writer import EventsWriter
+
         self._metrics = folder / METRICS
         storage.write_text(self._metrics, "".join(json.dumps(line) + "\n" for line in history))
         for old in folder.glob(f"events.out.tfevents.*{_SUFFIX}"):
@@ -38,6 +37,9 @@ class Logs:
         self._events.close()
 
     def _write_scalars(self, line: LogLine) -> None:
+        from tensorboardX.proto.event_pb2 import Event
+        from tensorboardX.summary import scalar
+
         for name in line.keys() - {"step"}:
             summary = scalar(name, line[name])
             self._events.write_event(
