@@ -21,6 +21,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.fixtures import BATCH, interleaved, noise_batch, write_scenes
+from fcm_jax.cli import process
 
 # Multiply-adds for one patch: four convolutions and the gates on 25 views, the LSTM, the merge.
 CONVOLUTIONS = [(64 >> i) ** 2 * 25 * (4 << i if i else 3) * (8 << i) * 25 for i in range(4)]
@@ -40,8 +41,6 @@ Work = dict[str, Callable[[], object]]
 
 def this_project(scratch: Path) -> Work:
     os.environ["FCM_CACHE"] = str(scratch / "cache")
-    from fcm_jax.cli import process
-
     process.tune_for_training()
     import jax
 
@@ -66,7 +65,7 @@ def this_project(scratch: Path) -> Work:
 
 
 def plain_jax(_scratch: Path) -> Work:
-    """The same Flax model with XLA's own convolution, the whole batch at once, and no flags."""
+    """The same Flax model with XLA's own convolution, and the whole batch at once."""
     import jax
     import optax
 
@@ -137,6 +136,7 @@ BUILDS = {
 
 @functools.cache
 def _built(name: str, scratch: Path) -> Work:
+    process.keep_freed_memory()  # the peers gain from it too
     return BUILDS[name][0](scratch)
 
 
@@ -152,7 +152,7 @@ def main() -> None:
     os.environ |= AVX2 if arguments.avx2 else {}
     os.environ |= {"TF_CPP_MIN_LOG_LEVEL": "2", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
     names = [name for name, (_, needs) in BUILDS.items() if importlib.util.find_spec(needs)]
-    # A process for each, so that none inherits another's threads, flags or allocator.
+    # A process for each, so that none inherits another's threads or flags.
     pools = {name: ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) for name in names}
 
     with tempfile.TemporaryDirectory() as scratch:
