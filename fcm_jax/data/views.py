@@ -1,5 +1,6 @@
 """Writes each scene's central view as a picture, since labelling tools open no light field."""
 
+import collections
 from pathlib import Path
 
 from PIL import Image
@@ -24,8 +25,9 @@ def write_central_views(data: Path, out: Path, options: ReadOptions) -> int:
     if paths in ([], [images]):
         raise InputError(f"{images}: it is no folder of scenes. Name the folder that holds them.")
     stems = [roles.scene_stem(path, images) for path in paths]
+    uses = collections.Counter(stems)
     names = [
-        s if stems.count(s) == 1 else p.relative_to(images).as_posix()
+        s if uses[s] == 1 else p.relative_to(images).as_posix()
         for p, s in zip(paths, stems, strict=True)
     ]
     entries = [SceneEntry(name, "", path, None) for name, path in zip(names, paths, strict=True)]

@@ -27,14 +27,13 @@ class Linear(nn.Dense):
 
 def quantize(params: Params, layers: Collection[str]) -> Params:
     """The same tree, with the layers of these names in 8 bits."""
-    return {
-        name: _quantize(part)
-        if name in layers
-        else quantize(part, layers)
-        if isinstance(part, dict)
-        else part
-        for name, part in params.items()
-    }
+    changed = dict(params)
+    for name, part in params.items():
+        if name in layers:
+            changed[name] = _quantize(part)
+        elif isinstance(part, dict):
+            changed[name] = quantize(part, layers)
+    return changed
 
 
 @jax.jit

@@ -43,10 +43,8 @@ def _likeness(
 ) -> Float[np.ndarray, "old new"]:
     """The parent's mean probabilities at the training pixels of each class."""
     old = len(parent.config.classes) + 1
-    apply, likeness = (
-        jax.jit(model.clone(outputs=old).apply),
-        np.full((old, model.outputs), 1 / old),
-    )
+    apply = jax.jit(model.clone(outputs=old).apply)
+    likeness = np.full((old, model.outputs), 1 / old)
     for label in range(model.outputs):
         if len(ids := np.flatnonzero(plan.train.grid[:, 3] == label)):
             ids = ids[np.linspace(0, len(ids) - 1, _POINTS_PER_CLASS).astype(int)]

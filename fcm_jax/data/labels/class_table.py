@@ -46,7 +46,8 @@ class Spelling:
 def read_class_table(path: Path, spell: Spelling) -> ClassTable:
     """Reads `classes.csv`, or the list of a Pascal VOC export."""
     table: ClassTable = {}
-    if normalize_name(path.name) in voc.FILE_NAMES:
+    is_voc = normalize_name(path.name) in voc.FILE_NAMES
+    if is_voc:
         rows = list(voc.read_rows(path))
     else:
         rows = [(n, row["value"], row["class"]) for n, row in read_rows(path, ("value", "class"))]
@@ -65,7 +66,7 @@ def read_class_table(path: Path, spell: Spelling) -> ClassTable:
             raise InputError(f"{path}, line {line}: {text} already stands for {table[key]}.")
     if not table:
         raise InputError(f"{path}: it names no class. Fill it in, or remove it.")
-    if normalize_name(path.name) in voc.FILE_NAMES:
+    if is_voc:
         # Tools list the background whether or not anyone has painted it.
         return {
             key: name for key, name in table.items() if key not in (0, BLACK) or name != OTHER_NAME

@@ -21,10 +21,11 @@ def read_annotations(files: Iterable[Path]) -> list[Annotation]:
     found: list[Annotation] = []
     for path in (path for path in files if path.suffix.lower() == ".json"):
         content = path.read_bytes()
+        key = hashlib.sha256(content).hexdigest()
         try:
             stored = json.loads(content)
             for read in READERS if isinstance(stored, dict) else ():
-                found += read(path, hashlib.sha256(content).hexdigest(), stored)
+                found += read(path, key, stored)
         except (ValueError, LookupError, TypeError, AttributeError, OverflowError) as error:
             if _LOOKS_LIKE_LABELS.search(content.replace(b"\0", b"")):
                 cause = f"it lacks {error}" if isinstance(error, KeyError) else error

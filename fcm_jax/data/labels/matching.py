@@ -46,10 +46,8 @@ def match_masks(
             by_stem[key].append(file)
     masks = {}
     for path, keys in _keys(scenes, images).items():
-        matches, inside = (
-            next((by_stem[k] for k in keys if k in by_stem), []),
-            path.relative_to(images),
-        )
+        inside = path.relative_to(images)
+        matches = next((by_stem[k] for k in keys if k in by_stem), [])
         if len(matches) > 1:
             matches = [file for file in matches if file.relative_to(top) == inside] or matches
         if len(matches) > 1:

@@ -11,6 +11,7 @@ from jax.interpreters import ad, batching, mlir
 from jaxtyping import Array, Float, UInt8
 
 from fcm_jax.models import convolution
+from fcm_jax.models.cpu.native import Job
 from fcm_jax.models.cpu.passes import Passes
 
 _cnn = Primitive("fcm_cnn")
@@ -32,20 +33,22 @@ def _plain(pixels: Array, *weights: Array) -> Array:
 
 
 @functools.cache
-def _compiled(passes: Passes, keep: bool | None, *inputs: Any) -> Callable[..., list[Array]]:
-    return (passes.backward() if keep is None else passes.forward(keep)).compile(inputs)
+def _compiled(
+    write: Callable[..., Job], options: tuple[Any, ...], *inputs: Any
+) -> Callable[..., list[Array]]:
+    return write(*options).compile(inputs)
 
 
-def _run(passes: Passes, keep: bool | None, *inputs: Array) -> list[Array]:
-    """The forward pass, which may keep its hidden maps, or for None the backward pass."""
+def _run(write: Callable[..., Job], options: tuple[Any, ...], *inputs: Array) -> list[Array]:
+    """Runs the job `write(*options)`, which is compiled once for each set of shapes."""
     shapes = (jax.ShapeDtypeStruct(x.shape, x.dtype) for x in inputs)
-    return _compiled(passes, keep, *shapes)(*inputs)
+    return _compiled(write, options, *shapes)(*inputs)
 
 
 def _forward(keep: bool, pixels: Array, *weights: Array) -> tuple[Array, Any]:
     (kernels, biases), views = _halves(weights), pixels.reshape(-1, *pixels.shape[-3:])
     passes = Passes.of(views.shape, [len(bias) for bias in biases])
-    maps = _run(passes, keep, views, passes.pack(kernels, biases))
+    maps = _run(Passes.forward, (passes, keep), views, passes.pack(kernels, biases))
     return maps[0].reshape(*pixels.shape[:-3], *maps[0].shape[1:]), (views, kernels, maps)
 
 
@@ -53,7 +56,7 @@ def _backward(kept: Any, cotangent: Array) -> tuple[Any, ...]:
     views, kernels, maps = kept
     passes = Passes.of(views.shape, [kernel.shape[-1] for kernel in kernels])
     inputs = views, passes.pack_transposed(kernels), *maps, cotangent.reshape(maps[0].shape)
-    of_kernels, of_biases = passes.unpack(*_run(passes, None, *inputs))
+    of_kernels, of_biases = passes.unpack(*_run(Passes.backward, (passes,), *inputs))
     return None, *of_kernels, *of_biases
 
 
