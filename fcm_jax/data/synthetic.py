@@ -43,7 +43,7 @@ def open_synthetic(config: SynthesisConfig, views: int, whole_grid: bool) -> Sce
             store.put(entries[0], rendered.views)
             store.put(entries[1], rendered.labels)
             store.put_json(f"{key}.info", vars(scene))
-        split_key = cache.digest(config.seed, index, None if config.twins else material)
+        split_key = cache.digest(config.seed, index, None if config.shares_stages else material)
         scenes.append(dataclasses.replace(scene, split_key=split_key))
         view_files.append(store.folder / entries[0])
         label_files.append(store.folder / entries[1])
@@ -69,6 +69,8 @@ def open_synthetic(config: SynthesisConfig, views: int, whole_grid: bool) -> Sce
 def _recipe(config: SynthesisConfig) -> str:
     """All that a scene depends on. Their number is left out, so a larger set reuses a smaller."""
     settings = dataclasses.asdict(config) | {"scenes": None}
+    if not config.look_alikes:
+        del settings["look_alikes"]  # Stored runs know the other sets by a digest without it.
     if config.assets:
         folder = Path(config.assets).expanduser()
         files = sorted(path for path in folder.rglob("*") if path.is_file())

@@ -27,6 +27,8 @@ class SynthesisConfig:
     """Another seed gives other scenes."""
     twins: bool = False
     """Render two classes, Solid and Print: a scene, and a flat print with the same central view."""
+    look_alikes: bool = False
+    """Render each texture and shape under seven kinds of reflectance, which are the classes."""
     assets: str | None = None
     """A folder of material maps and HDR environments to use instead of the built-in materials."""
 
@@ -40,6 +42,13 @@ class SynthesisConfig:
             )
         if self.seed < 0:
             raise InputError(f"the seed of synthetic scenes is {self.seed}: give 0 or more")
+        if self.look_alikes and (self.twins or self.assets):
+            raise InputError("look-alikes are a set of their own: leave out twins and assets")
+
+    @property
+    def shares_stages(self) -> bool:
+        """Whether scenes of one number are the same stage in every class."""
+        return self.twins or self.look_alikes
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,5 +63,7 @@ class SynthesisOptions:
     """Another seed gives other scenes. Unset: 0."""
     twins: DisallowNone[bool | None] = None
     """Render two classes, Solid and Print: a scene, and a flat print with the same central view."""
+    look_alikes: DisallowNone[bool | None] = None
+    """Render each texture and shape under seven kinds of reflectance, which are the classes."""
     assets: str | None = None
     """A folder of material maps and HDR environments to use instead of the built-in materials."""

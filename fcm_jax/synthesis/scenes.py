@@ -12,6 +12,7 @@ from numpy.random import Generator
 from fcm_jax.errors import InputError
 from fcm_jax.lightfield.palette import MATERIALS
 from fcm_jax.lightfield.types import LabelMap, Views
+from fcm_jax.synthesis import look_alikes
 from fcm_jax.synthesis.assets import open_library
 from fcm_jax.synthesis.camera import MOST_DISPARITY, PICTURE, Sensor, photograph
 from fcm_jax.synthesis.config import MOST_VIEWS, RENDERER_VERSION, SynthesisConfig
@@ -52,6 +53,8 @@ def class_names(config: SynthesisConfig) -> tuple[str, ...]:
     """The classes in alphabetical order: label k is the k-th of them, counting from 1."""
     if config.twins:
         return (PRINT, SOLID)
+    if config.look_alikes:
+        return look_alikes.CLASSES
     return MATERIALS if config.assets is None else tuple(open_library(config.assets).materials)
 
 
@@ -72,17 +75,21 @@ def render_scene(
     A view does not depend on which others are asked for, nor a scene on `config.scenes`.
     """
     _check_request(config, material, positions)
-    # Twins draw the same random numbers, and so have the same stage and the same noise.
-    origin = SOLID if config.twins else material
+    # Twins and look-alikes draw the same random numbers, and so have one stage and the same noise.
+    origin = SOLID if config.shares_stages else material
     rng = np.random.default_rng([config.seed, zlib.crc32(os.fsencode(origin)), index])
-    stage = _stage(rng, config, material)
-    lit = illuminate(stage.surface, stage.lighting, stage.backdrop)
-    central = radiance(lit, np.zeros(2, np.float32))
-    sensor = _meter(rng, central)
-    disparity = _focus(rng, stage.surface.height)
-    printed = config.twins and material == PRINT
-    if printed:
-        disparity = _print_plane(rng, disparity)
+    printed = material == PRINT and config.shares_stages
+    if config.look_alikes:
+        lit, disparity, mean_colour = look_alikes.arrange(rng, material, config.size)
+        central = radiance(lit, np.zeros(2, np.float32))
+        sensor = _meter(rng, mean_colour[:, None, None])
+        sensor = sensor._replace(gain=look_alikes.balance(central, sensor.gain * mean_colour))
+    else:
+        stage = _stage(rng, config, material)
+        lit = illuminate(stage.surface, stage.lighting, stage.backdrop)
+        central = radiance(lit, np.zeros(2, np.float32))
+        sensor, disparity = _meter(rng, central), _focus(rng, stage.surface.height)
+        disparity = _print_plane(rng, disparity) if printed else disparity
     views = [
         photograph(
             radiance(lit, position) if position.any() and not printed else central,
@@ -92,9 +99,10 @@ def render_scene(
         )
         for position in np.asarray(positions, np.float32)
     ]
-    labels = stage.labels[PICTURE].copy()
-    if config.twins:
-        labels[:] = class_names(config).index(material) + 1
+    if config.shares_stages:
+        labels = np.full((config.size,) * 2, class_names(config).index(material) + 1, np.uint8)
+    else:
+        labels = stage.labels[PICTURE].copy()
     extent = float(disparity[PICTURE].min()), float(disparity[PICTURE].max())
     return RenderedScene(f"{material}/{index + 1:03}", material, np.stack(views), labels, extent)
 
@@ -118,7 +126,7 @@ def _stage(rng: Generator, config: SynthesisConfig, material: str) -> Stage:
     return arrange_sample(rng, library, material, config.size)
 
 
-def _meter(rng: Generator, central: Array) -> Sensor:
+def _meter(rng: Generator, central: Array | np.ndarray) -> Sensor:
     """Automatic exposure that goes most of the way to mid grey, and an imperfect white balance."""
     brightness = np.minimum(np.asarray(central)[:, ::4, ::4], 1.5).mean() + 1e-3
     gain = (0.28 / brightness) ** 0.65 * np.exp(rng.normal(0, 0.2) + rng.normal(0, 0.035, 3))

@@ -26,8 +26,8 @@ _FIELD_OF_VIEW = 0.5
 _ROUGHNESS_LEVELS = np.linspace(0, 1, 6)
 _SHADOW_STEPS = np.array([1.5, 3, 5, 8, 12, 17, 24], np.float32)
 _GLASS_THICKNESS = 22.0
-_BACKDROP_DISPARITY = -0.6
-"""Of what is seen through glass, relative to the glass."""
+BACKDROP_DISPARITY = -0.6
+"""Of what is seen through glass, relative to the glass, unless a stage has its own."""
 
 
 class LitSurface(NamedTuple):
@@ -50,12 +50,18 @@ class LitSurface(NamedTuple):
     balls: Float[Array, "3 rows columns"]
     """The mirror ball at each roughness level, one below the other."""
     backdrop: Vectors
+    backdrop_disparity: Float[Array, ""]
     light: Float[Array, "3 1 1"]
     light_colour: Float[Array, "3 1 1"]
 
 
 @jax.jit
-def illuminate(surface: Surface, lighting: Lighting, backdrop: Float[Array, "H W 3"]) -> LitSurface:
+def illuminate(
+    surface: Surface,
+    lighting: Lighting,
+    backdrop: Float[Array, "H W 3"],
+    backdrop_disparity: float = BACKDROP_DISPARITY,
+) -> LitSurface:
     """Works out normals, shadows and diffuse light, and blurs the surroundings for rough spots."""
     colour, tilt, grain, ball, backdrop = (
         jnp.moveaxis(maps, -1, 0)
@@ -81,6 +87,7 @@ def illuminate(surface: Surface, lighting: Lighting, backdrop: Float[Array, "H W
         exposed=exposed,
         balls=_blurred_balls(ball),
         backdrop=backdrop,
+        backdrop_disparity=jnp.float32(backdrop_disparity),
         light=light,
         light_colour=light_colour,
     )
@@ -123,8 +130,8 @@ def _trace(lit: LitSurface, position: Array) -> _Rays:
         # Glass is dark at its rim, where light is trapped by total internal reflection.
         refracted=lit.passing * jnp.minimum(1.5 * facing, 1) ** 2,
         on_backdrop=(
-            y - _GLASS_THICKNESS * lit.normal[1] - _BACKDROP_DISPARITY * position[0],
-            x - _GLASS_THICKNESS * lit.normal[0] - _BACKDROP_DISPARITY * position[1],
+            y - _GLASS_THICKNESS * lit.normal[1] - lit.backdrop_disparity * position[0],
+            x - _GLASS_THICKNESS * lit.normal[0] - lit.backdrop_disparity * position[1],
         ),
     )
 
