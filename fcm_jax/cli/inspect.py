@@ -26,7 +26,8 @@ class Arguments:
     """Shows how a light field or a data folder is read."""
 
     path: tyro.conf.Positional[Path]
-    """A light field (a file or a folder of views), a photograph, or a folder of scenes."""
+    """A light field (a file or a folder of views), a photograph, a folder of scenes, or lf_material
+    or the folder of its build."""
     out: Path | None = None
     """A folder for a picture of the light field: central view, grid and epipolar slices."""
     read: tyro.conf.OmitArgPrefixes[DataOptions] = dataclasses.field(default_factory=DataOptions)
@@ -39,7 +40,8 @@ def main(argv: list[str]) -> int:
     from fcm_jax.lightfield.reading import is_scene, read
 
     path, options = arguments.path, arguments.read
-    if path.is_dir() and not is_scene(path, options):
+    is_source = str(path) == "lf_material" and not path.is_file()
+    if is_source or (path.is_dir() and not is_scene(path, options)):
         from fcm_jax.data.summary import summarise
 
         print(summarise(path, options))

@@ -25,7 +25,7 @@ from fcm_jax.lightfield import reading
 from fcm_jax.lightfield.options import is_auto, parse_view_axes
 from fcm_jax.lightfield.palette import MATERIALS
 from fcm_jax.lightfield.parallax import correct_view_axes
-from fcm_jax.lightfield.types import LightField
+from fcm_jax.lightfield.types import LabelMap, LightField
 from fcm_jax.text import format_count
 
 NAME = "lf_material"
@@ -164,10 +164,14 @@ class Build:
         """Puts a scene's label map into the cache. Returns its digest, or None if it has none."""
         digest = self.scenes[index]["labels"]
         if digest and not store.holds(labels_entry(digest)):
-            labels = self._picture(index, "labels", cv2.IMREAD_GRAYSCALE)
-            self._verify(index, labels, digest)
-            store.put(labels_entry(digest), labels)
+            store.put(labels_entry(digest), self.labels(index))
         return digest
+
+    def labels(self, index: int) -> LabelMap:
+        labels = self._picture(index, "labels", cv2.IMREAD_GRAYSCALE)
+        if digest := self.scenes[index]["labels"]:
+            self._verify(index, labels, digest)
+        return labels
 
     def _read(self, index: int, view_axes: str | None) -> reading.Reading:
         rows, columns = self.scenes[index]["grid"]

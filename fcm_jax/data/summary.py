@@ -1,19 +1,19 @@
-"""What `fcm inspect` says of a scene folder."""
+"""What `fcm inspect` says of a scene folder or a build."""
 
 import collections
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from fcm_jax import cache
-from fcm_jax.data import decoding, labelling
-from fcm_jax.data.decoding import SceneInfo
+from fcm_jax.data import built, decoding, labelling
+from fcm_jax.data.decoding import Origin, SceneInfo
 from fcm_jax.data.duplicates import list_copies
 from fcm_jax.data.folders import NO_FOLDER, Listing, SceneEntry, list_folder
 from fcm_jax.data.origins import folder_origins
 from fcm_jax.errors import InputError
-from fcm_jax.lightfield.types import IGNORE, OTHER_NAME, DataOptions, ReadOptions
+from fcm_jax.lightfield.types import IGNORE, OTHER_NAME, DataOptions, LabelMap, ReadOptions
 from fcm_jax.text import format_count, format_list
 from fcm_jax.workers import in_threads
 
@@ -22,11 +22,27 @@ _PROBLEMS_SHOWN = 20
 
 def summarise(folder: str | Path, read: DataOptions) -> str:
     """Reads every scene and mask. Unlike training, it goes on after a problem and lists them."""
-    store = cache.Cache()
-    listing = list_folder(Path(folder))
-    problems: list[str] = []
-    scenes, warnings = _read_scenes(listing, read, store, problems)
-    shares, mask_notes = _read_masks(listing, scenes, store, problems, read)
+    store, problems = cache.Cache(), list[str]()
+    if (
+        found := built.require_build()
+        if str(folder) == built.NAME
+        else built.find_build(Path(folder).resolve())
+    ):
+        build = built.Build(found)
+        origins, title = build.origins(read.view_axes), f"{found}: {build.description}"
+        entries = [
+            SceneEntry(s["name"], s["material"], found, found if s["labels"] else None)
+            for s in build.scenes
+        ]
+        listing = Listing(entries, None, [])
+        scenes, warnings = _read_scenes(listing, origins, read, store, problems)
+        shares, mask_notes = _read_built_masks(build, listing, scenes, problems), list[str]()
+    else:
+        listing = list_folder(Path(folder))
+        origins = folder_origins(listing.entries, read, store)
+        title = f"{folder}: {format_count(len(listing.entries), 'scene')}"
+        scenes, warnings = _read_scenes(listing, origins, read, store, problems)
+        shares, mask_notes = _read_masks(listing, scenes, store, problems, read)
     masked = sum(entry.mask is not None for entry in listing.entries)
     if masked < len(listing.entries):
         bare = format_count(len(listing.entries) - masked, "scene")
@@ -41,9 +57,9 @@ def summarise(folder: str | Path, read: DataOptions) -> str:
         "masks": " ".join(mask_notes),
         "duplicates": format_list(list_copies([e.name for e in scenes], info), 10) or "none",
     }
-    lines = [f"{folder}: {format_count(len(listing.entries), 'scene')}", ""]
+    lines = [title, ""]
     lines += [*_class_table(listing, shares), ""]
-    lines += [f"{title:11} {text}" for title, text in rows.items() if text]
+    lines += [f"{name:11} {text}" for name, text in rows.items() if text]
     lines += [f"{'note':11} {note}" for note in (*listing.notes, *warnings)]
     lines += ["", f"{format_count(len(problems), 'problem')}:" if problems else "No problems."]
     lines += [f"  {problem}" for problem in problems[:_PROBLEMS_SHOWN]]
@@ -53,10 +69,14 @@ def summarise(folder: str | Path, read: DataOptions) -> str:
 
 
 def _read_scenes(
-    listing: Listing, read: ReadOptions, store: cache.Cache, problems: list[str]
+    listing: Listing,
+    sources: Sequence[Origin],
+    read: ReadOptions,
+    store: cache.Cache,
+    problems: list[str],
 ) -> tuple[dict[SceneEntry, SceneInfo], list[str]]:
     """The scenes that can be read, and the reader's warnings about them."""
-    origins = dict(zip(listing.entries, folder_origins(listing.entries, read, store), strict=True))
+    origins = dict(zip(listing.entries, sources, strict=True))
 
     def scan(entry: SceneEntry) -> SceneInfo | str:
         try:
@@ -92,21 +112,41 @@ def _read_masks(
     except InputError as error:
         problems.append(str(error))
         return {}, []
-    names = dict(enumerate([OTHER_NAME, *plan.classes, *plan.sets])) | {IGNORE: "(ignored)"}
+    labelled, names = [e for e in scenes if e in plan.materials], (*plan.classes, *plan.sets)
+    return _shares(names, labelled, lambda e: plan.labels(e, scenes[e]), problems), plan.notes
+
+
+def _read_built_masks(
+    build: built.Build,
+    listing: Listing,
+    scenes: dict[SceneEntry, SceneInfo],
+    problems: list[str],
+) -> dict[str, float]:
+    places = {entry: index for index, entry in enumerate(listing.entries)}
+    return _shares(build.classes, list(scenes), lambda e: build.labels(places[e]), problems)
+
+
+def _shares(
+    classes: Sequence[str],
+    entries: Sequence[SceneEntry],
+    labels: Callable[[SceneEntry], LabelMap],
+    problems: list[str],
+) -> dict[str, float]:
+    names = dict(enumerate([OTHER_NAME, *classes])) | {IGNORE: "(ignored)"}
     pixels = np.zeros(256, np.int64)
 
     def count(entry: SceneEntry) -> np.ndarray | str:
         try:
-            return np.bincount(plan.labels(entry, scenes[entry]).ravel(), minlength=256)
+            return np.bincount(labels(entry).ravel(), minlength=256)
         except InputError as error:
             return str(error)
 
-    for result in in_threads(count, [e for e in scenes if e in plan.materials], "Reading masks"):
+    for result in in_threads(count, entries, "Reading masks"):
         if isinstance(result, str):
             problems.append(result)
         else:
             pixels += result
-    return {name: pixels[i] / pixels.sum() for i, name in names.items() if pixels[i]}, plan.notes
+    return {name: pixels[i] / pixels.sum() for i, name in names.items() if pixels[i]}
 
 
 def _class_table(listing: Listing, shares: dict[str, float]) -> list[str]:

@@ -17,6 +17,7 @@ from tqdm import tqdm
 from fcm_jax import cache
 from fcm_jax.data import archive, built, labelling
 from fcm_jax.data.decoding import Origin, SceneInfo
+from fcm_jax.data.download import download
 from fcm_jax.data.folders import SceneEntry, list_folder
 from fcm_jax.data.origins import folder_origins
 from fcm_jax.errors import InputError
@@ -102,7 +103,7 @@ class LfMaterialBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  #
     def _download_and_prepare(
         self, dl_manager: tfds.download.DownloadManager, download_config: Any = None
     ) -> None:
-        source = self._source or self._download(dl_manager)
+        source = self._source or self._download(dl_manager, download_config)
         log.info(f"Building {built.NAME} from {source}")
         source_digest = archive.source_digest(source)
         with archive.unpacked(source, Path(self.data_dir)) as folder:
@@ -128,14 +129,24 @@ class LfMaterialBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  #
         self.info.metadata.clear()
         self.info.metadata.update(built.metadata(self._plan.classes, self._written, source_digest))
 
-    def _download(self, dl_manager: tfds.download.DownloadManager) -> Path:
+    def _download(
+        self, dl_manager: tfds.download.DownloadManager, config: tfds.download.DownloadConfig
+    ) -> Path:
+        """Not by TFDS, which starts an interrupted download anew and leaves the old part behind."""
+        folder = Path(dl_manager.download_dir, built.NAME)  # where TFDS too would put it
+        for leftover in folder.glob("*.zip.tmp.*"):
+            shutil.rmtree(leftover)
+        path = next(folder.glob("*.zip"), folder / f"{archive.ARCHIVE_STEM}.zip")
         try:
-            return Path(dl_manager.download(self.URL))
-        except (OSError, tfds.download.DownloadError) as error:
+            if not path.exists() or config.download_mode.force_download:
+                download(self.URL, path)
+        except OSError as error:
             raise InputError(
-                f"{self.URL} could not be downloaded ({type(error).__name__}). "
-                "Fetch it yourself, and pass its folder as --manual_dir."
+                f"{self.URL} could not be downloaded ({error.strerror or type(error).__name__}). "
+                "The same command resumes. Or fetch it yourself, and pass its folder as "
+                "--manual_dir."
             ) from None
+        return path
 
     def _shard_iterators_per_split(
         self, dl_manager: tfds.download.DownloadManager

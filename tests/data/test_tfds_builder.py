@@ -18,6 +18,7 @@ from fcm_jax.data.sources import default_source, open_scenes
 from fcm_jax.errors import InputError
 from fcm_jax.lightfield.types import ReadOptions
 from tests.data.samples import bands, kill_when, light_field, python, save
+from tests.toys import fcm
 
 ROOT = Path(__file__).parents[2]
 IDS = {"Leather": 5, "Paper": 7, "Water": 11}
@@ -105,6 +106,37 @@ def test_the_archive_is_downloaded_when_it_is_not_at_hand(data_dir, zipped, monk
         build(data_dir)
         server.shutdown()
     assert_right(open_scenes("lf_material", whole_grid=True))
+
+
+def test_a_download_clears_its_own_leftovers_and_no_other_datasets(data_dir, zipped):
+    own, other = data_dir / "downloads/lf_material", data_dir / "downloads"
+    for folder in (own, other):
+        (folder / "old.zip.tmp.0123").mkdir(parents=True)
+    (other / "other.zip").write_text("another dataset")
+    shutil.copy(zipped, own / "fetched_by_tfds.zip")
+    build(data_dir)
+    assert [path.name for path in own.iterdir()] == ["fetched_by_tfds.zip"]
+    assert (other / "old.zip.tmp.0123").exists()
+
+
+def test_inspect_opens_a_build_by_name_and_by_folder(data_dir, zipped, capsys):
+    assert fcm("inspect", "lf_material") == 1
+    assert "tfds build" in capsys.readouterr().err
+    build(data_dir, zipped.parent)
+    for source in ("lf_material", data_dir, data_dir / "lf_material/1.0.0"):
+        assert fcm("inspect", source) == 0
+        shown = capsys.readouterr().out
+        assert all(text in shown for text in ("PARTIAL build: 9", "7x7 (9)", "Sky", "No problems"))
+
+
+def test_tfds_reads_a_build_as_the_docs_show(data_dir, zipped):
+    build(data_dir, zipped.parent)
+    code = (
+        "import tensorflow_datasets as tfds\n"
+        "print(tfds.data_source('lf_material', split='train', download=False)[8]['name'])"
+    )
+    found = subprocess.run([sys.executable, "-c", code], cwd=data_dir, capture_output=True)
+    assert b"Water/002" in found.stdout, found.stderr
 
 
 def test_a_build_is_not_reused_for_other_files(data_dir, unpacked, tmp_path):
