@@ -25,14 +25,16 @@ def train(workdir: str | os.PathLike[str], **options: Any) -> training.Outcome:
     return outcome
 
 
-def evaluate(checkpoint: str | os.PathLike[str], **options: Any) -> evaluation.Evaluation:
+def evaluate(
+    checkpoint: str | os.PathLike[str] | None = None, **options: Any
+) -> evaluation.Evaluation:
     """Scores a run. Options are the flags of `fcm eval`. Returns `metrics` and `report`."""
     return evaluation.evaluate(_parse(EvalOptions, options | {"checkpoint": checkpoint}))
 
 
 def _parse(kind: type[Any], options: dict[str, Any]) -> Any:
     options["read"] = {name: options.pop(name) for name in vars(DataOptions()) if name in options}
-    for name in ("data", "plugin"):  # one, or several
+    for name in ("data", "plugin", *(["split"] if kind is TrainOptions else [])):  # one or several
         value = options.get(name) or ()
         options[name] = [value] if isinstance(value, str | os.PathLike) else value
     try:

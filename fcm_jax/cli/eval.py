@@ -23,6 +23,6 @@ def main(argv: list[str]) -> int:
     scores = ", ".join(
         f"{label}: {percent(metrics[key])}" for key, label in HEADLINES[metrics["task"]]
     )
-    print(f"{scores} ({metrics['examples']:,} {unit} of {scenes}, {options.split})")
+    print(f"{scores} ({metrics['examples']:,} {unit} of {scenes}, {metrics['split']})")
     print(f"Report: {report}")
     return 0

@@ -26,6 +26,7 @@ _SIDES = {
     **dict.fromkeys(["validation", "val", "valid", "validate", "dev"], "validation"),
     **dict.fromkeys(["test", "testing"], "test"),
 }
+_SIDE_WORD = re.compile(rf"(?<![a-z])({'|'.join(_SIDES)})(?=[^a-z]|list|set|$)", re.IGNORECASE)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,12 +49,15 @@ def make_split(scenes: Sequence[Scene], seed: int, test_share: float = TEST_SHAR
     return _as_split(sides)
 
 
-def read_split(path: str | Path, scenes: Sequence[Scene]) -> Split:
-    """A user's split: a run's JSON file, or a CSV table of `scene,split`."""
-    path = Path(path)
-    text = read_text(path)
+def read_split(paths: str | Path | Sequence[Path], scenes: Sequence[Scene]) -> Split:
+    """A user's split: a run's JSON file, a CSV table of `scene,split`, or lists of scenes."""
+    files = [Path(p).expanduser() for p in ([paths] if isinstance(paths, str | Path) else paths)]
+    path, text = files[0], read_text(files[0])
     is_json = text.lstrip().startswith("{")
-    listed = _json_pairs(path, _parse_json(path, text)) if is_json else _csv_pairs(path)
+    if len(files) > 1 or not (is_json or _is_table(path, text)):
+        listed = _list_pairs(files if len(files) > 1 else _with_siblings(path))
+    else:
+        listed = _json_pairs(path, _parse_json(path, text)) if is_json else _csv_pairs(path)
     sides = _match_scenes(path, list(listed), scenes)
     if "train" not in sides.values():
         raise InputError(f"{path}: it gives no scene to train. Mark some scenes as train.")
@@ -149,6 +153,45 @@ def _csv_pairs(path: Path) -> Iterator[tuple[str, str]]:
         yield row["scene"], _SIDES[normalize_name(row["split"])]
 
 
+def _is_table(path: Path, text: str) -> bool:
+    """A list says its side in its file's name, and a table in each line."""
+    cells = {normalize_name(cell.strip(' "')) for cell in re.split(r"[,;\t\n]", text)}
+    return not _SIDE_WORD.search(path.stem) or not cells.isdisjoint(_SIDES)
+
+
+def _with_siblings(path: Path) -> list[Path]:
+    """`train1.txt`, and `test1.txt` and `val1.txt` if they lie beside it."""
+
+    def family(file: Path) -> str:
+        return normalize_name(_SIDE_WORD.sub("*", file.stem) + file.suffix)
+
+    files = sorted(file for file in path.parent.iterdir() if family(file) == family(path))
+    log.info(f"Split: {', '.join(file.name for file in files)}.")
+    return files
+
+
+def _list_pairs(files: Sequence[Path]) -> Iterator[tuple[str, str]]:
+    for file in files:
+        sides = {_SIDES[word.casefold()] for word in _SIDE_WORD.findall(file.stem)}
+        if len(sides) != 1:
+            raise InputError(f"{file}: a list's name must say one of train, val and test.")
+        lines = (line.strip().strip(",;").strip('"') for line in read_text(file).splitlines())
+        yield from ((line, min(sides)) for line in lines if line and not line.startswith("#"))
+
+
+def scenes_by_name(scenes: Sequence[Scene]) -> dict[str, str]:
+    """What `find_scene` looks in."""
+    names = [scene.name for scene in scenes]
+    return {normalize_name(name): name for name in names} | {name: name for name in names}
+
+
+def find_scene(name: str, known: dict[str, str]) -> str | None:
+    """The scene that a name or a path stands for. A class's number may follow, as in Caffe."""
+    spellings = (*_spellings(name), *_spellings(re.sub(r"[\s,]+\d+$", "", name)))
+    keys = (key for spelling in spellings for key in (spelling, normalize_name(spelling)))
+    return next((known[key] for key in keys if key in known), None)
+
+
 def _spellings(name: str) -> Iterator[str]:
     """What a listed name may stand for, the most literal first."""
     yield name
@@ -162,15 +205,11 @@ def _spellings(name: str) -> Iterator[str]:
 def _match_scenes(
     path: Path, listed: list[tuple[str, str]], scenes: Sequence[Scene]
 ) -> dict[str, str]:
-    known = {normalize_name(scene.name): scene.name for scene in scenes}
-    known |= {scene.name: scene.name for scene in scenes}
+    known = scenes_by_name(scenes)
     sides: dict[str, str] = {}
     unknown = []
     for name, side in listed:
-        keys = (
-            key for spelling in _spellings(name) for key in (spelling, normalize_name(spelling))
-        )
-        scene = next((known[key] for key in keys if key in known), None)
+        scene = find_scene(name, known)
         if scene is None:
             unknown.append(repr(name))
         elif sides.setdefault(scene, side) != side:

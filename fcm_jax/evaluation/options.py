@@ -6,26 +6,37 @@ from typing import Literal, TypeAlias
 
 from tyro.conf import OmitArgPrefixes
 
+from fcm_jax.errors import InputError
 from fcm_jax.lightfield.types import DataOptions
 from fcm_jax.models.config import Task
 from fcm_jax.options import Data, Plugins
 from fcm_jax.pretrained.options import BackbonePrecision
 
 SplitName: TypeAlias = Literal["test", "validation", "train", "all"]
+_FOR_RUNS = {
+    # The values that change nothing where there is no run.
+    "split": ("test", "all"),
+    "task": (None, "segment"),
+    "convert": (None,),
+    "center_only": (False,),
+}
 
 
 @dataclasses.dataclass(frozen=True)
 class EvalOptions:
-    """Scores a trained model, and writes metrics.json and report.html."""
+    """Scores a trained model or a folder of maps, and writes metrics.json and report.html."""
 
-    checkpoint: Path
+    checkpoint: Path | None = None
     """A run folder, for its best step; one step's folder; or "shipped"."""
+    maps: Path | None = None
+    """In place of --checkpoint: a folder of label maps that any method made of --data."""
     data: Data = ()
     """lf_material, synthetic or a scene folder; may be repeated. Unset: the run's own data."""
     split: SplitName = "test"
     """Of the run. In other data, test is every scene that the run has never seen."""
     out: Path | None = None
-    """Unset: eval/ in the run folder, or a name such as eval-train/ for another evaluation."""
+    """Unset: eval/ in the run folder, or a name such as eval-train/ for another evaluation. For
+    --maps, eval-maps-NAME/ in the current folder."""
     task: Task | None = None
     """segment scores a patch model's maps. Unset: what the run was trained for."""
     convert: bool | None = None
@@ -40,3 +51,14 @@ class EvalOptions:
     """Of a frozen DINOv2; int8 is faster with a recent JAX and processor. Unset: as trained."""
     plugin: Plugins = ()
     read: OmitArgPrefixes[DataOptions] = dataclasses.field(default_factory=DataOptions)
+
+    def __post_init__(self) -> None:
+        if (self.checkpoint is None) == (self.maps is None):
+            raise InputError("give one of --checkpoint and --maps.")
+        if self.checkpoint is not None:
+            return
+        if not self.data:
+            raise InputError("only a run knows its data. Give --data.")
+        for field in dataclasses.fields(self):
+            if field.name in _FOR_RUNS and getattr(self, field.name) not in _FOR_RUNS[field.name]:
+                raise InputError(f"--{field.name.replace('_', '-')} is for a run. Leave it out.")

@@ -2,6 +2,7 @@
 
 import json
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,9 +10,10 @@ from fcm_jax import cache, storage
 from fcm_jax.data.scenes import SceneSet
 from fcm_jax.data.sources import open_scenes
 from fcm_jax.errors import InputError
+from fcm_jax.evaluation.given_maps import GivenMaps
 from fcm_jax.evaluation.options import EvalOptions
-from fcm_jax.evaluation.scoring import score_maps, score_patches
-from fcm_jax.evaluation.selection import select
+from fcm_jax.evaluation.scoring import Counts, predicted_maps, score_maps, score_patches
+from fcm_jax.evaluation.selection import Selection, select, select_for
 from fcm_jax.evaluation.summary import summarise
 from fcm_jax.inference.predictor import disparity_note
 from fcm_jax.inference.trained import TrainedRun
@@ -20,6 +22,7 @@ from fcm_jax.models.building import count_parameters
 from fcm_jax.models.spec import load_plugins
 from fcm_jax.reporting.evaluation_report import write_report
 from fcm_jax.runs.config import RunConfig
+from fcm_jax.runs.progress import LogLine
 from fcm_jax.runs.stored import StoredModel, read_model
 
 log = logging.getLogger(__name__)
@@ -32,40 +35,41 @@ class Evaluation(NamedTuple):
 
 def evaluate(options: EvalOptions) -> Evaluation:
     load_plugins(options.plugin)
-    stored = read_model(options.checkpoint)
+    if options.maps:
+        return _evaluate_maps(options, options.maps.expanduser())
+    assert options.checkpoint
+    return _evaluate_run(options, options.checkpoint)
+
+
+def _evaluate_maps(options: EvalOptions, folder: Path) -> Evaluation:
+    out = _claim(options.out or Path(f"eval-maps-{folder.resolve().name}"))
+    scenes = open_scenes(options.data, views=1, read=options.read)
+    maps = GivenMaps(folder, scenes)
+    selection = select_for(maps.classes, scenes, maps.files, maps.notes)
+    counts = score_maps(lambda index: (maps.labels(index), None), maps.classes, selection)
+    about = {"model": f"the maps in {folder}", "task": "segment", "split": "all"}
+    return _write(out, selection, maps.classes, counts, about, selection.notes)
+
+
+def _evaluate_run(options: EvalOptions, checkpoint: Path) -> Evaluation:
+    stored = read_model(checkpoint)
     model = TrainedRun(stored, cache.Cache(), options.detail, options.precision)
     config, task = stored.config, options.task or stored.config.model.task
     if task == "patch" and config.model.task == "segment":
-        raise InputError(f"{options.checkpoint} is a dense model. Leave out --task patch.")
+        raise InputError(f"{checkpoint} is a dense model. Leave out --task patch.")
     if stored.is_shipped and not (options.data and options.out):
         raise InputError("the shipped model has no data or run folder. Give --data and --out.")
     scenes = _open(options, config)
     log.info(f"Data: {scenes.source.description}")
     selection = select(model, scenes, options.split)
+    out = _claim(options.out or stored.run_folder / _folder_name(options, stored, scenes))
 
-    out = (
-        options.out.expanduser()
-        if options.out
-        else stored.run_folder / _folder_name(options, stored, scenes)
-    )
-    storage.refuse_foreign(out / "metrics.json", '"trained_on":')
-    storage.refuse_foreign(out / "report.html", "<dt>Trained on</dt>")
-
-    network = model.network
     if task == "patch":
-        names, counts = (
-            config.classes,
-            score_patches(network, config.classes, selection, options.center_only),
-        )
+        counts = score_patches(model.network, config.classes, selection, options.center_only)
     else:
-        names = (OTHER_NAME, *config.classes)
-        counts = score_maps(
-            network.for_maps(options.convert),
-            config.classes,
-            selection,
-            options.center_only,
-            options.refine,
-        )
+        cells = model.network.for_maps(options.convert).cells
+        maps = predicted_maps(cells, config.classes, selection, options.center_only, options.refine)
+        counts = score_maps(maps, config.classes, selection)
     if not len(counts.per_scene):
         raise InputError(
             f"the {options.split} scenes of {scenes.source.location} hold nothing to score: no "
@@ -75,8 +79,7 @@ def evaluate(options: EvalOptions) -> Evaluation:
 
     notes = [*selection.notes, *_remarks(options, config, scenes, selection.indices)]
     notes += model.notes
-    metrics = {
-        "data": scenes.source.description,
+    about = {
         "trained_on": config.data.description,
         "model": config.model.describe(),
         "task": task,
@@ -84,23 +87,51 @@ def evaluate(options: EvalOptions) -> Evaluation:
         "step": stored.step,
         "parameters": count_parameters(stored.params),
         "center_only": options.center_only,
-        **summarise(task, names, counts.per_scene),
+    }
+    return _write(out, selection, config.classes, counts, about, notes, stored.history)
+
+
+def _claim(out: Path) -> Path:
+    out = out.expanduser()
+    storage.refuse_foreign(out / "metrics.json", '"trained_on":')
+    storage.refuse_foreign(out / "report.html", "<dt>Trained on</dt>")
+    return out
+
+
+def _write(
+    out: Path,
+    selection: Selection,
+    classes: tuple[str, ...],
+    counts: Counts,
+    about: dict[str, Any],
+    notes: Sequence[str],
+    history: Sequence[LogLine] = (),
+) -> Evaluation:
+    source, task = selection.scenes.source, about["task"]
+    if not len(counts.per_scene):
+        raise InputError(f"the scenes of {source.location} have no labelled pixels to score.")
+    metrics = {
+        "data": source.description,
+        **dict.fromkeys(["trained_on", "step", "parameters"]),
+        **about,
+        **summarise(task, classes if task == "patch" else (OTHER_NAME, *classes), counts.per_scene),
         **counts.more_scores,
         "seen_scenes": selection.seen,
-        "notes": notes,
+        "notes": list(notes),
     }
     out.mkdir(parents=True, exist_ok=True)
     storage.write_text(out / "metrics.json", json.dumps(metrics, indent=1) + "\n")
-    comparable = scenes.source.is_paper_dataset
     report = out / "report.html"
-    write_report(report, metrics, counts.examples, stored.history, paper_dataset=comparable)
+    write_report(report, metrics, counts.examples, history, paper_dataset=source.is_paper_dataset)
     return Evaluation(metrics, report)
 
 
 def _folder_name(options: EvalOptions, stored: StoredModel, scenes: SceneSet) -> str:
     """`eval` for the run's test scores, with a word for each way in which these differ."""
     source, config = scenes.source, stored.config
-    is_step = options.checkpoint.expanduser().resolve() == stored.folder != stored.run_folder
+    is_step = (
+        Path(options.checkpoint or "").expanduser().resolve() == stored.folder != stored.run_folder
+    )
     other_data = source.fingerprint != config.data.fingerprint
     words = {
         f"{Path(source.locations[0]).name[:60]}-{source.fingerprint[:6]}": other_data,
@@ -136,9 +167,6 @@ def _remarks(
     options: EvalOptions, config: RunConfig, scenes: SceneSet, indices: tuple[int, ...]
 ) -> list[str]:
     remarks = []
-    if scenes.source.seed is not None:
-        which = "These" if scenes.source.kind == "synthetic" else "Some of these"
-        remarks.append(f"{which} scenes are synthetic. The scores say nothing of real captures.")
     if options.center_only:
         remarks.append("Every view was replaced by the central one.")
     if not options.refine:

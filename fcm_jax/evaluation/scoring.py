@@ -2,17 +2,18 @@
 
 import dataclasses
 import heapq
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 import numpy as np
 import scipy.sparse
 import scipy.special
+from jaxtyping import Float
 
 from fcm_jax.data.patches import grid_patches
 from fcm_jax.evaluation.selection import Selection
 from fcm_jax.inference.network import Network
-from fcm_jax.inference.prediction import Prediction
+from fcm_jax.inference.prediction import Cells, Prediction, area_shares, main_material
 from fcm_jax.lightfield.geometry import centre_of
 from fcm_jax.lightfield.palette import palette
 from fcm_jax.lightfield.types import IGNORE, LabelMap, Picture, Views
@@ -28,6 +29,9 @@ _CONFIDENCE_BINS = 10
 
 SparseConfusion: TypeAlias = scipy.sparse.csr_array
 """A confusion matrix as one sparse row. A scene shows few of the classes."""
+Confidence: TypeAlias = Float[np.ndarray, "H W"] | None
+Mapper: TypeAlias = Callable[[int], tuple[LabelMap, Confidence]]
+"""From a scene's index to its map."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,50 +73,61 @@ def score_patches(
     return Counts(matrices, [example for _, example in mistakes])
 
 
-def score_maps(
-    network: Network,
+def predicted_maps(
+    cells: Callable[[Views | Sequence[Picture]], Cells],
     classes: tuple[str, ...],
     selection: Selection,
     center_only: bool = False,
     refine: bool = True,
-) -> Counts:
+) -> Mapper:
+    def mapper(index: int) -> tuple[LabelMap, Confidence]:
+        views = _views(selection, index, center_only)
+        prediction = Prediction(classes, centre_of(views), cells(views), refine)
+        return prediction.labels, prediction.confidence_map
+
+    return mapper
+
+
+def score_maps(mapper: Mapper, classes: tuple[str, ...], selection: Selection) -> Counts:
     """Every pixel that is not ignored. The examples span the range from best scene to worst."""
 
-    def maps(index: int) -> tuple[Prediction, LabelMap]:
-        views = _views(selection, index, center_only)
-        prediction = Prediction(classes, centre_of(views), network.cells(views), refine)
-        return prediction, selection.label_ids[selection.scenes.labels(index)]
+    def truth_of(index: int) -> LabelMap:
+        return selection.label_ids[selection.scenes.labels(index)]
 
     matrices, accuracies, named = [], {}, []
     confidences, hits = np.zeros((2, _CONFIDENCE_BINS + 1))
     for index in with_progress(selection.indices, "Scoring"):
-        prediction, truth = maps(index)
-        if not (matrix := metrics.confusion(truth, prediction.labels, len(classes) + 1)).any():
+        (labels, confidence), truth = mapper(index), truth_of(index)
+        if not (matrix := metrics.confusion(truth, labels, len(classes) + 1)).any():
             continue
         matrices.append(SparseConfusion(matrix.reshape(1, -1)))
         accuracies[index] = metrics.accuracy(matrix)
         if (areas := matrix[1:].sum(1)).any():
-            named.append(prediction.material == classes[areas.argmax()])
-        confidence = prediction.confidence_map[truth != IGNORE].astype(np.float32)
+            named.append(main_material(area_shares(labels, classes)) == classes[areas.argmax()])
+        if confidence is None:
+            continue
+        confidence = confidence[truth != IGNORE].astype(np.float32)
         bins = (confidence * _CONFIDENCE_BINS).astype(np.uint8)
         confidences += np.bincount(bins, confidence, len(hits))
-        hits += np.bincount(bins, (truth == prediction.labels)[truth != IGNORE], len(hits))
+        hits += np.bincount(bins, (truth == labels)[truth != IGNORE], len(hits))
 
     ranked = sorted(accuracies, key=lambda index: -accuracies[index])
     examples, colours = [], palette(classes)
     for rank in np.linspace(0, len(ranked) - 1, min(_MAPS, len(ranked))).round().astype(int):
-        prediction, truth = maps(index := ranked[rank])
+        labels, truth = mapper(index := ranked[rank])[0], truth_of(ranked[rank])
         caption = (
             f"{selection.scenes.scenes[index].name}: central view, truth, prediction. "
             f"{accuracies[index]:.1%} of its pixels are right."
         )
-        pictures = (prediction.view, colours[truth], colours[prediction.labels])
+        pictures = (centre_of(selection.scenes.views(index)), colours[truth], colours[labels])
         examples.append(Example(caption, tuple(map(thumbnail, pictures))))
     pixels = max(1, sum(matrix.sum() for matrix in matrices))
     more_scores = {
         "main_material_accuracy": float(np.mean(named)) if named else None,
-        "confidence": float(confidences.sum() / pixels),
-        "calibration_error": float(np.abs(confidences - hits).sum() / pixels),
+        "confidence": float(confidences.sum() / pixels) if confidences.any() else None,
+        "calibration_error": float(np.abs(confidences - hits).sum() / pixels)
+        if confidences.any()
+        else None,
     }
     return Counts(matrices, examples, more_scores)
 

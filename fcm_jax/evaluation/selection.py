@@ -1,7 +1,7 @@
 """Which scenes are scored, and how their classes line up with a model's."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from jaxtyping import UInt8
@@ -56,11 +56,19 @@ def select(model: TrainedRun, scenes: SceneSet, side: SplitName) -> Selection:
             f"The run trained or validated on {format_count(len(known), 'scene')} of this data "
             f"({format_list(known)}). {fate}."
         )
-    label_ids, unknown = match_classes(scenes.classes, model.classes)
+    return dataclasses.replace(select_for(model.classes, scenes, indices, notes), seen=known)
+
+
+def select_for(
+    classes: Sequence[str], scenes: SceneSet, indices: Iterable[int], notes: Iterable[str]
+) -> Selection:
+    """These scenes, for anything that answers with these classes."""
+    indices, notes = tuple(indices), list(notes)
+    label_ids, unknown = match_classes(scenes.classes, classes)
     if len(unknown) == len(scenes.classes):
         raise InputError(
             f"{scenes.source.location} has the classes {format_list(unknown, 12)}, and the model "
-            f"{format_list(model.classes, 12)}. Rename the folders that mean the same."
+            f"{format_list(classes, 12)}. Rename the folders that mean the same."
         )
     if unknown:
         notes.append(
@@ -70,7 +78,10 @@ def select(model: TrainedRun, scenes: SceneSet, side: SplitName) -> Selection:
         notes.append(
             f"{format_count(bare, 'scene')} without a mask: the folder's class is the truth."
         )
-    return Selection(scenes, indices, label_ids, known, tuple(notes))
+    if scenes.source.seed is not None:
+        which = "These" if scenes.source.kind == "synthetic" else "Some of these"
+        notes.append(f"{which} scenes are synthetic. The scores say nothing of real captures.")
+    return Selection(scenes, indices, label_ids, notes=tuple(notes))
 
 
 def match_classes(

@@ -73,7 +73,7 @@ class Network:
     ) -> Outputs:
         """The patch form on the patches of one scene whose top left corners are given."""
         config = self.module.config
-        limit = micro_batch_limit(config.view_count * config.patch_size**2) or _LARGEST_CHUNK
+        limit = micro_batch_limit(config.memory(config.patch_size))
         return self._run(views, corners, config.patch_size, min(limit, _LARGEST_CHUNK))
 
     def cells(self, views: Views | Sequence[Picture]) -> Cells:
@@ -106,7 +106,7 @@ class Network:
         cell, margin = self.module.config.cell, self.module.config.margin
         grid, (rows, columns, _) = _grid(views, TILE * cell), _grid(views, cell).shape
         corners, size = grid.reshape(-1, 2) - margin, TILE * cell + 2 * margin
-        fit = micro_batch_limit(self.module.config.view_count * size**2) or _TILES_AT_ONCE
+        fit = micro_batch_limit(self.module.config.memory(size))
         tiles = self._run(views, corners, size, min(_TILES_AT_ONCE, fit, len(corners)))
         joined = (einops.rearrange(x, "(i j) y x c -> (i y) (j x) c", i=len(grid)) for x in tiles)
         return Outputs(*(part[:rows, :columns] for part in joined))

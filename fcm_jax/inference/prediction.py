@@ -2,10 +2,10 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
-from jaxtyping import Bool, Float16, Float32
+from jaxtyping import Bool, Float16, Float32, UInt8
 
 from fcm_jax.inference.refinement import pixel_probabilities
 from fcm_jax.lightfield.types import OTHER, OTHER_NAME, LabelMap, Picture
@@ -69,17 +69,12 @@ class Prediction:
     @functools.cached_property
     def shares(self) -> dict[str, float]:
         """The fraction of the picture that each class covers, the largest first."""
-        names, labels = (OTHER_NAME, *self.classes), self._visible(self.labels)
-        parts = np.array_split(labels, 64)  # `bincount` copies its input as 64-bit numbers
-        counts = np.sum([np.bincount(part, minlength=len(names)) for part in parts], 0)
-        order = np.argsort(-counts, kind="stable")
-        return {names[label]: float(counts[label] / labels.size) for label in order}
+        return area_shares(self._visible(self.labels), self.classes)
 
     @property
     def material(self) -> str:
         """The material that covers most pixels, or "other" if none covers a twentieth of them."""
-        large = (name for name, share in self.shares.items() if share >= _MIN_MATERIAL_SHARE)
-        return next((name for name in large if name != OTHER_NAME), next(iter(self.shares)))
+        return main_material(self.shares)
 
     @functools.cached_property
     def _choices(self) -> tuple[LabelMap, Float16[np.ndarray, "H W"]]:
@@ -101,3 +96,16 @@ class Prediction:
         return pixel_probabilities(
             self.cells.probabilities, self.cells.size, self.view, self.refine
         )
+
+
+def area_shares(labels: UInt8[np.ndarray, "..."], classes: Sequence[str]) -> dict[str, float]:
+    names = (OTHER_NAME, *classes)
+    parts = np.array_split(labels.ravel(), 64)  # `bincount` copies its input as 64-bit numbers
+    counts = np.sum([np.bincount(part, minlength=len(names)) for part in parts], 0)
+    order = np.argsort(-counts, kind="stable")
+    return {names[label]: float(counts[label] / labels.size) for label in order}
+
+
+def main_material(shares: dict[str, float]) -> str:
+    large = (name for name, share in shares.items() if share >= _MIN_MATERIAL_SHARE)
+    return next((name for name in large if name != OTHER_NAME), next(iter(shares)))

@@ -89,7 +89,7 @@ def read_mask(path: Path, stated: Collection[int | Colour] = ()) -> Mask:
 
     A mask that holds only `stated` ids or colours is exact, however thin its marks are.
     """
-    pixels, palette, lossy = _load(path)
+    pixels, palette, lossy = load_pixels(path)
     mask = None if lossy else _exact_mask(pixels, palette, stated)
     if mask is None:
         mask = _blurred_mask(pixels if palette is None else palette[pixels[..., 0]])
@@ -121,7 +121,7 @@ def fit_to_scene(
     )
 
 
-def _load(path: Path) -> tuple[Pixels, Int[np.ndarray, "256 3"] | None, bool]:
+def load_pixels(path: Path) -> tuple[Pixels, Int[np.ndarray, "256 3"] | None, bool]:
     """Pixels of one or three channels, their palette if they index one, and whether lossy."""
     if path.suffix.lower() in _ARRAY_SUFFIXES:
         plane = read_values(path).squeeze()
@@ -192,7 +192,7 @@ def _blurred_mask(pixels: Pixels) -> Mask:
     colours = _flat_colours(pixels, flat, _spread(pixels, 9) <= flat_limit, noise)
     if not len(colours):
         return Mask(np.full(pixels.shape[:2], IGNORE, np.uint8), ())
-    areas, distances = _nearest(pixels, colours)
+    areas, distances = nearest_colours(pixels, colours)
     areas[distances > noise] = IGNORE
     for index, colour in enumerate(colours if len(colours) > 2 else []):
         area = areas == index
@@ -249,7 +249,9 @@ def _is_blend(colour: np.ndarray, others: np.ndarray, tolerance: float) -> bool:
     return bool(((along > 0) & (along < 1) & (off <= tolerance + 1e-6)).any())
 
 
-def _nearest(pixels: Pixels, colours: np.ndarray | Sequence[Colour]) -> tuple[LabelMap, np.ndarray]:
+def nearest_colours(
+    pixels: Pixels, colours: np.ndarray | Sequence[Colour]
+) -> tuple[LabelMap, np.ndarray]:
     """Each pixel's closest colour, and how far that is."""
     closest = np.zeros(pixels.shape[:2], np.uint8)
     least = np.full(pixels.shape[:2], np.inf, np.float32)

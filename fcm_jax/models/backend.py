@@ -6,6 +6,7 @@ from fcm_jax.models.cpu import native
 
 # A CPU gains nothing from larger micro-batches, and their activations take more memory.
 _CPU_PIXELS = 800 * 128 * 128
+_ACCELERATOR_PIXELS = 16 * _CPU_PIXELS
 
 
 def is_tuned() -> bool:
@@ -13,6 +14,8 @@ def is_tuned() -> bool:
     return jax.default_backend() == "cpu" and native.interface_version()[0] == 0
 
 
-def micro_batch_limit(pixels_per_example: int) -> int | None:
-    """The most examples to give one device at a time. Accelerators take a whole batch."""
-    return max(1, _CPU_PIXELS // pixels_per_example) if jax.default_backend() == "cpu" else None
+def micro_batch_limit(memory: int) -> int:
+    """The most examples to give one device at a time, each of `ModelConfig.memory`."""
+    return max(
+        1, (_CPU_PIXELS if jax.default_backend() == "cpu" else _ACCELERATOR_PIXELS) // memory
+    )

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from fcm_jax.models.config import ModelConfig
-from fcm_jax.pretrained.spec import BackboneModule
+from fcm_jax.pretrained.spec import BackboneModule, Params
 
 FEATURES = 256
 
@@ -33,3 +33,7 @@ class Model(nn.Module):
     paper_init: bool = False
     backbone: BackboneModule | None = None
     """Set for a model that fine-tunes one. It starts from its published weights."""
+
+    def starting_backbone(self, published: Params) -> Params:
+        """The weights that `backbone` starts from."""
+        return published

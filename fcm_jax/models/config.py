@@ -8,6 +8,7 @@ from fcm_jax.models.spec import ModelSpec, find_model
 
 Task: TypeAlias = Literal["patch", "segment"]
 Activation: TypeAlias = Literal["tanh", "relu"]
+Encoder: TypeAlias = Literal["differences", "views"]
 Precision: TypeAlias = Literal["float32", "bfloat16", "int8"]
 
 VIEW_COUNTS = (1, 3, 5, 7, 9)
@@ -37,6 +38,10 @@ class ModelConfig:
     """How much FCM amplifies each view's difference from the centre. The paper's does not."""
     backbone_geometry: str | None = None
     """What the weights file of a fine-tuned backbone stated, such as its padding."""
+    encoder: Encoder = "views"
+    """What FCM's shared CNN reads: the views, as in the paper, or their change from the centre."""
+    angular_filters: int | None = None
+    """Outputs of the angular filter, each with a ReLU. None is a linear filter with three."""
 
     def __post_init__(self) -> None:
         spec = self.spec
@@ -53,6 +58,8 @@ class ModelConfig:
             raise InputError(f"--zoom is {self.zoom}; it must be above 0 and up to {MAX_ZOOM}.")
         if not 1 <= self.emphasis <= MAX_EMPHASIS:
             raise InputError(f"--emphasis is {self.emphasis}; it must be from 1 to {MAX_EMPHASIS}.")
+        if self.emphasis != 1 and self.encoder != "views":
+            raise InputError("--emphasis is for --encoder views. Leave out one of the two.")
         if self.task == "segment" and not spec.dense:
             raise InputError(f"--model {self.name} classifies patches; use --task patch.")
         if self.task == "patch" and not spec.patch:
@@ -111,8 +118,14 @@ class ModelConfig:
         """Pixels that the dense form reads on each side of the cells it labels."""
         return (self.patch_size + sum(HALO) * self.stride - self.cell) // 2
 
+    def memory(self, window: int) -> int:
+        """What an example `window` pixels wide takes, in pixels of FCM's input."""
+        return self.view_count * window**2 * self.spec.memory
+
     def describe(self) -> str:
         name = f"{self.name} on {self.backbone}" if self.backbone else self.name
+        usual = self.spec.defaults.get("encoder", self.encoder)
+        name += f" encoding {self.encoder}" if self.encoder != usual and self.views > 1 else ""
         name += f" with emphasis {self.emphasis:g}" if self.emphasis != 1 else ""
         name += f" at zoom {self.zoom:g}" if self.zoom != 1 and self.task == "patch" else ""
         views = f"{self.views}x{self.views} views" if self.views > 1 else "the central view"

@@ -65,6 +65,14 @@ def spectral(
     return einops.rearrange(outputs, "x (y n g) -> n y x g", n=count, g=gates)
 
 
+def window_means(
+    starts: Float[np.ndarray, " windows"], width: float, length: int
+) -> Float[np.ndarray, "windows length"]:
+    """Multiplying by it averages an axis over each window. A part of a feature counts in part."""
+    edges = np.clip(np.arange(length + 1), starts[:, None], starts[:, None] + width)
+    return (np.diff(edges) / np.ptp(edges, axis=1, keepdims=True)).astype(np.float32)
+
+
 def _waves(frequencies: int, length: int) -> Complex[np.ndarray, "frequencies length"]:
     return np.exp(-2j * np.pi * np.outer(range(frequencies), range(length)) / length)
 

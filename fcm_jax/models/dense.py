@@ -3,10 +3,12 @@
 from typing import Any
 
 import einops
+import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from fcm_jax.models.config import HALO, ModelConfig
-from fcm_jax.models.correlation import correlate
+from fcm_jax.models.correlation import correlate, window_means
 from fcm_jax.models.fcm import FCM
 from fcm_jax.models.spec import ModelSpec
 
@@ -23,10 +25,7 @@ class DenseFCM(FCM):
     Without it, a lone patch gives one cell, with the patch model's logits."""
 
     def project(self, maps: Float[Array, "B views h w C"]) -> Float[Array, "B views y x gates"]:
-        if self.trim:
-            maps = maps[:, :, HALO[0] : -HALO[1], HALO[0] : -HALO[1]]
-        window = self.config.patch_size // self.config.stride
-        step = self.config.cell // self.config.stride
+        maps, window, step = self._windows(maps)
         if self.is_initializing():
             super().project(maps[:, :, :window, :window])
         kernel, bias = (
@@ -36,12 +35,26 @@ class DenseFCM(FCM):
         gates = correlate(einops.rearrange(maps, "b v h w c -> (b v) h w c"), kernel, step)
         return einops.rearrange(gates + bias, "(b v) y x g -> b v y x g", b=len(maps))
 
+    def pool(self, maps: Float[Array, "B views h w C"]) -> Float[Array, "B views y x C"]:
+        maps, window, step = self._windows(maps)
+        down, across = (
+            window_means(np.arange(0, length - window + 1, step), window, length)
+            for length in maps.shape[2:4]
+        )
+        return across @ jnp.einsum("yh,bvhwc->bvywc", down, maps)
+
+    def _windows(self, maps: Float[Array, "B views h w C"]) -> tuple[Array, int, int]:
+        """The features to use, how many of them a patch spans, and how many a cell does."""
+        if self.trim:
+            maps = maps[:, :, HALO[0] : -HALO[1], HALO[0] : -HALO[1]]
+        stride = self.config.stride
+        return maps, self.config.patch_size // stride, self.config.cell // stride
+
 
 def _recipe(config: ModelConfig) -> dict[str, Any]:
     """With one view there are no differences between views for saturated gates to lose."""
     return {"full_rate_inputs": None} if config.views == 1 else {}
 
 
-SPECS = (
-    ModelSpec("fcm", FCM, DenseFCM, converts=True, defaults={"emphasis": 1.0}, recipe=_recipe),
-)
+_DEFAULTS = {"emphasis": 1.0, "encoder": "differences"}
+SPECS = (ModelSpec("fcm", FCM, DenseFCM, converts=True, defaults=_DEFAULTS, recipe=_recipe),)

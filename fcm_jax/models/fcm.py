@@ -10,8 +10,11 @@ from jaxtyping import Array, Float, Shaped, UInt8
 
 from fcm_jax.lightfield.geometry import slice_indices
 from fcm_jax.models.base import FEATURES, Model, Outputs
+from fcm_jax.models.convolution import GREY
 from fcm_jax.models.initializers import gate_bias, gate_kernel, merge_kernel
 from fcm_jax.models.layers import GATES, BiLSTM, ShallowCNN
+
+_DIFFERENCE_GAIN = 4  # neighbouring views differ by a few grey levels
 
 
 def factorize(per_view: Shaped[Array, "views ..."]) -> Shaped[Array, "4 N ..."]:
@@ -33,6 +36,12 @@ def emphasise(per_view: Float[Array, "views ..."], gain: float) -> Float[Array, 
     return centre + gain * (per_view - centre)
 
 
+def amplified_differences(views: UInt8[Array, "B views H W 3"]) -> UInt8[Array, "B views H W 3"]:
+    """Each view minus the central one, as a picture in which grey means no change."""
+    differences = views.astype(jnp.int16) - views[:, views.shape[1] // 2, None]
+    return jnp.clip(GREY + _DIFFERENCE_GAIN * differences, 0, 255).astype(jnp.uint8)
+
+
 def _shared(module: type[nn.Module], axis: int) -> Any:
     """The module mapped over an axis, with one set of weights."""
     return nn.vmap(module, {"params": None}, {"params": False}, in_axes=axis, out_axes=axis)
@@ -41,12 +50,17 @@ def _shared(module: type[nn.Module], axis: int) -> Any:
 class FCM(Model):
     """Views in, logits and the light-field feature out."""
 
+    appearance: bool = True
+    """Without it, the difference encoder sees nothing of the central view."""
+
     def setup(self) -> None:
         xavier = nn.initializers.xavier_uniform()
         self.cnn = _shared(ShallowCNN, 1)(self.config.layers, self.paper_init, self.dtype)
         self.gates = nn.Dense(
             2 * GATES, dtype=self.dtype, kernel_init=gate_kernel, bias_init=gate_bias
         )
+        self.difference_cnn = _shared(ShallowCNN, 1)(self.config.layers, False, self.dtype)
+        self.difference_gates = nn.Dense(2 * GATES, use_bias=False)
         self.lstm = _shared(BiLSTM, 0)(self.config.activation)
         plain = self.paper_init or self.config.views == 1
         self.reduce = nn.Dense(FEATURES, kernel_init=xavier if plain else merge_kernel)
@@ -60,12 +74,27 @@ class FCM(Model):
         chex.assert_shape(views, (None, self.config.view_count, None, None, 3))
         chex.assert_type(views, jnp.uint8)
         # The slices cross at the centre, so encoding comes first and takes each view once.
-        encoded = emphasise(self.encode(views), self.config.emphasis)
+        by_difference = self.config.encoder == "differences" and self.config.views > 1
+        encoded = self.encode_differences(views) if by_difference else self.encode(views)
         return self.merge(self.connect(factorize(encoded)))
 
     def encode(self, views: UInt8[Array, "B views H W 3"]) -> Float[Array, "views B ... gates"]:
         """Equation 5, and the LSTM's input matrix."""
-        return self.project(self.cnn(views)).astype(jnp.float32).swapaxes(0, 1)
+        gates = self.project(self.cnn(views)).astype(jnp.float32).swapaxes(0, 1)
+        return emphasise(gates, self.config.emphasis)
+
+    def encode_differences(
+        self, views: UInt8[Array, "B views H W 3"]
+    ) -> Float[Array, "views B ... gates"]:
+        """Not in the paper: equation 5 for the centre, plus the texture of each view's change."""
+        maps = self.difference_cnn(amplified_differences(views)).astype(jnp.float32)
+        energy = jnp.log1p(2 * self.pool(maps))
+        # The channels rise and fall together, which would leave the rest slow to be learnt.
+        gates = self.difference_gates(energy - 0.8 * energy.mean(-1, keepdims=True)).swapaxes(0, 1)
+        return gates + self.encode(views[:, len(gates) // 2, None]) if self.appearance else gates
+
+    def pool(self, maps: Float[Array, "B views h w C"]) -> Float[Array, "B views ... C"]:
+        return maps.mean((2, 3))
 
     def project(self, maps: Float[Array, "B views h w C"]) -> Float[Array, "B views ... gates"]:
         return self.gates(einops.rearrange(maps, "b v h w c -> b v (h w c)"))

@@ -79,7 +79,12 @@ def _recipe(config: ModelConfig) -> dict[str, Any]:
     return recipe if config.reads_pixels else recipe | {"full_rate_inputs": None}
 
 
-_DEFAULTS = {"task": "segment", "views": 1, "backbone": "dinov2-base-registers"}
+_DEFAULTS = {
+    "task": "segment",
+    "views": 1,
+    "backbone": "dinov2-base-registers",
+    "encoder": "differences",
+}
 SPECS = (
     ModelSpec(
         "segmenter",

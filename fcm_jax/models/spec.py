@@ -35,9 +35,12 @@ class ModelSpec:
     """From a picture's longer side to the frozen backbone's cells along it. With this, the map
     joins an earlier block to the last, and a model of one view learns from single cells."""
     defaults: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-    """Its own defaults for `ModelConfig`. It takes `--zoom` or `--emphasis` if they stand here."""
+    """Its own defaults for `ModelConfig`. It takes `--zoom`, `--emphasis` and `--encoder` if they
+    stand here."""
     recipe: "Callable[[ModelConfig], Mapping[str, Any]]" = lambda config: {}
     """Its own defaults for `Recipe`."""
+    memory: int = 1
+    """How many times FCM's memory it takes for each pixel read. Micro-batches shrink with it."""
 
 
 _PLUGGED_IN: dict[str, ModelSpec] = {}

@@ -7,12 +7,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, UInt8
 
 from fcm_jax.models.base import FEATURES, Model, Outputs
-from fcm_jax.models.convolution import GREY
 from fcm_jax.models.dense import DenseFCM
-from fcm_jax.models.fcm import FCM
+from fcm_jax.models.fcm import FCM, amplified_differences
 from fcm_jax.models.spec import ModelSpec
-
-_GAIN = 4  # neighbouring views differ by a few grey levels
 
 
 class TwoStream(Model):
@@ -37,11 +34,10 @@ class TwoStream(Model):
         return Outputs(nn.Dense(self.outputs, name="classify")(features), features)
 
     def angular_features(self, views: UInt8[Array, "B views H W 3"]) -> Float[Array, "B ... 256"]:
-        pixels = views.astype(jnp.int16)
-        differences = pixels - pixels[:, self.config.view_count // 2, None]
         stream = DenseFCM if self.config.task == "segment" else FCM
-        network = stream(self.config, self.outputs, dtype=self.dtype, name="angular")
-        features = network.features(jnp.clip(GREY + _GAIN * differences, 0, 255).astype(jnp.uint8))
+        network = stream(self.config, self.outputs, self.dtype, appearance=False, name="angular")
+        by_view = self.config.encoder == "views"
+        features = network.features(amplified_differences(views) if by_view else views)
         # From zero, so that adding views to a model starts from its 2D result.
         join = nn.Dense(FEATURES, use_bias=False, kernel_init=nn.initializers.zeros, name="join")
         return join(features)
@@ -52,5 +48,5 @@ def _standardise(features: Float[Array, "... C"]) -> Float[Array, "... C"]:
 
 
 # Materials differ in textures that are finer than the backbone's tokens, so patches are enlarged.
-_DEFAULTS = {"backbone": "dinov2-small", "zoom": 1.3}
+_DEFAULTS = {"backbone": "dinov2-small", "zoom": 1.3, "encoder": "differences"}
 SPECS = (ModelSpec("two-stream", TwoStream, TwoStream, backbone="frozen", defaults=_DEFAULTS),)

@@ -29,6 +29,18 @@ class Features(NamedTuple):
     dense: Float[Array, "B H/stride W/stride C"]
 
 
+class Fusion(NamedTuple):
+    """Where a convolutional backbone lets a model merge the views, which come as one batch."""
+
+    inputs: Callable[[Array], Array] = jnp.asarray
+    """Gets the normalised pictures. The first layer takes as many channels as it returns."""
+    early: Callable[[Array], Array] = jnp.asarray
+    """Gets the map before the pooling that leaves a quarter of the resolution or less."""
+
+
+NO_FUSION = Fusion()
+
+
 class BackboneModule(nn.Module):
     """Maps images whose sides are multiples of `stride` to `Features`."""
 
@@ -37,6 +49,8 @@ class BackboneModule(nn.Module):
     """Of the convolutions."""
     stride: ClassVar[int] = 32
     convolutional: ClassVar[bool] = True
+    first_kernel: ClassVar[tuple[str, ...]] = ()
+    """The path of a convolutional backbone's first filters among its parameters."""
     int8_layers: ClassVar[tuple[str, ...]] = ()
     """The names of its `quantization.Linear` layers."""
 
@@ -59,7 +73,7 @@ class BackboneModule(nn.Module):
     def with_geometry(self, geometry: str) -> Self:
         raise NotImplementedError
 
-    def __call__(self, images: Images) -> Features:
+    def __call__(self, images: Images, fusion: Fusion = NO_FUSION) -> Features:
         raise NotImplementedError
 
 

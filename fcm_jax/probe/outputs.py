@@ -20,10 +20,11 @@ from fcm_jax.probe.splits import Protocol, Split
 from fcm_jax.probe.svm import Fit
 from fcm_jax.reporting.maps import thumbnail
 from fcm_jax.reporting.metrics import class_accuracy
-from fcm_jax.reporting.probe_report import Mistake, write_probe_report
+from fcm_jax.reporting.probe_report import BESIDE_THE_REPORT, Mistake, write_probe_report
 from fcm_jax.runs.classifier import Classifier, is_classifier, save_classifier
 
 METRICS, REPORT, PREDICTIONS = "metrics.json", "report.html", "predictions.json"
+_FILES = (METRICS, REPORT, PREDICTIONS, *BESIDE_THE_REPORT)
 
 _MISTAKES_SHOWN = 24
 
@@ -59,9 +60,7 @@ def check_folder(out: Path) -> None:
     """Refuses a folder in which something else's files would be overwritten or hidden."""
     if out.exists() and not out.is_dir():
         raise InputError(f"{out}: this is a file. Name a folder with --out.")
-    taken = [
-        name for name in (METRICS, REPORT, PREDICTIONS, "config.json") if (out / name).exists()
-    ]
+    taken = [name for name in (*_FILES, "config.json") if (out / name).exists()]
     if taken and not is_classifier(out):
         raise InputError(
             f"{out}: it holds a {taken[0]} that `fcm probe` did not write. Name another --out."
@@ -73,7 +72,7 @@ def write(out: Path, outcome: Outcome, pictures: Pictures) -> dict[str, Any]:
     trial, classes = outcome.rows[outcome.chosen], outcome.collection.classes
     metrics = _metrics(outcome)
     # An earlier probe's scores go first, so that they never stand beside this classifier.
-    for name in (METRICS, REPORT, PREDICTIONS):
+    for name in _FILES:
         (out / name).unlink(missing_ok=True)
     save_classifier(out, trial.classifier)
     storage.write_text(out / METRICS, json.dumps(metrics, indent=1))

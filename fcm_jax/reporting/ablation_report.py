@@ -2,27 +2,41 @@
 
 import dataclasses
 import json
+import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from fcm_jax import storage
 from fcm_jax.reporting.page import figure_uri, write_page
-from fcm_jax.reporting.paper import TABLE_I
+from fcm_jax.reporting.paper import FIGURE_5, TABLE_I, TABLE_I_COLUMNS
+from fcm_jax.reporting.publication import (
+    Cell,
+    as_text,
+    draw_shares,
+    in_percent,
+    write_pdf,
+    write_table,
+)
+
+Series: TypeAlias = Literal["models", "views", "layers"]
+"""The comparison that a variant belongs to: Table I, or a panel of figure 5."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Result:
     variant: str
+    series: tuple[Series, ...]
     views: int
     layers: int | None
     """Set for FCM alone."""
     seed: int
     metrics: dict[str, Any]
+    history: Sequence[Mapping[str, float]]
 
 
 def write_ablation(
@@ -33,28 +47,33 @@ def write_ablation(
     *,
     paper_dataset: bool,
 ) -> Path:
-    """Writes `results.json`, two plots and `report.html`, and returns the last."""
+    """Writes `results.json`, tables, plots and `report.html`, and returns the last."""
     names = dict.fromkeys(result.variant for result in results)
     variants = {name: _over_seeds([r for r in results if r.variant == name]) for name in names}
     data, classes = (results[0].metrics[key] for key in ("data", "classes"))
     summary = {"data": data, "budget": budget, "variants": variants, "failed": list(failed)}
     storage.write_text(folder / "results.json", json.dumps(summary, indent=1) + "\n")
 
-    models = {
-        name: row for name, row in variants.items() if not name.endswith(("-views", "-layers"))
+    models, source = _series(variants, "models"), f"{data}; {budget}"
+    write_table(folder / "results", source, _variants_table(variants))
+    write_table(
+        folder / "table1", source, by_class := _models_table(models, classes, paper_dataset)
+    )
+    figures = {
+        "figure5": _draw_ablations(variants, paper_dataset),
+        "table1": _draw_models(models, classes),
+        "validation": _draw_validation(results),
     }
-    figures = {"figure5": _draw_ablations(variants), "table1": _draw_models(models, classes)}
     for name, figure in figures.items():
-        figure.suptitle(f"{data.split(':')[0]}; {budget}", fontsize=9, parse_math=False)
+        figure.suptitle(as_text(f"{data.split(':')[0]}; {budget}"), fontsize=9, parse_math=False)
+        write_pdf(folder / f"{name}.pdf", figure)
         with storage.replacing(folder / f"{name}.png") as scratch:
             figure.savefig(scratch, dpi=120)
     write_page(
         folder / "report.html",
         "ablation.html",
         title="Ablations and baselines",
-        classes=classes,
-        models=models,
-        paper=TABLE_I if paper_dataset else None,
+        by_class=by_class,
         **summary,
         **{name: figure_uri(figure) for name, figure in figures.items()},
     )
@@ -69,6 +88,7 @@ def _over_seeds(runs: Sequence[Result]) -> dict[str, Any]:
     }
     return {
         "model": first.metrics["model"],
+        "series": first.series,
         "views": first.views,
         "layers": first.layers,
         "parameters": first.metrics["parameters"],
@@ -81,14 +101,41 @@ def _over_seeds(runs: Sequence[Result]) -> dict[str, Any]:
     }
 
 
-def _draw_ablations(variants: dict[str, dict[str, Any]]) -> Figure:
+def _series(variants: dict[str, dict[str, Any]], series: str) -> dict[str, dict[str, Any]]:
+    return {name: row for name, row in variants.items() if series in row["series"]}
+
+
+def _variants_table(variants: dict[str, dict[str, Any]]) -> list[list[Cell]]:
+    rows: list[list[Cell]] = [
+        ["Variant", "Views per side", "Parameters", "Seeds", "Accuracy (%)", "Deviation (%)"]
+    ]
+    for name, row in variants.items():
+        scores = in_percent(row["mean_class_accuracy"], row["deviation"])
+        rows.append([name, row["views"], row["parameters"], len(row["by_seed"]), *scores])
+    return rows
+
+
+def _models_table(
+    models: dict[str, dict[str, Any]], classes: Sequence[str], paper_dataset: bool
+) -> list[list[Cell]]:
+    """A model to a row, since there are more models than a page has columns for."""
+    rows: list[list[Cell]] = [["Accuracy (%)", *classes, "Mean"]]
+    for name, row in models.items():
+        scores = *map(row["per_class"].get, classes), row["mean_class_accuracy"]
+        rows.append([name, *in_percent(*scores)])
+    for column, name in enumerate(TABLE_I_COLUMNS if paper_dataset else ()):
+        keys = *map(str.casefold, classes), "average"
+        rows.append([name, *in_percent(*(TABLE_I[key][column] for key in keys))])
+    return rows
+
+
+def _draw_ablations(variants: dict[str, dict[str, Any]], paper_dataset: bool) -> Figure:
     figure = Figure(figsize=(9, 3.2), layout="constrained")
     panels = figure.subplots(1, 2, sharey=True)
     for axes, varied, label in zip(
         panels, ("views", "layers"), ("views per side", "CNN layers"), strict=True
     ):
-        rows = [row for name, row in variants.items() if name == "fcm" or name.endswith(varied)]
-        rows.sort(key=lambda row: row[varied])
+        rows = sorted(_series(variants, varied).values(), key=lambda row: row[varied])
         xs, ys = [row[varied] for row in rows], [100 * row["mean_class_accuracy"] for row in rows]
         axes.errorbar(xs, ys, _deviations(rows), marker="o", capsize=3, label="fcm")
         if not rows:
@@ -97,6 +144,9 @@ def _draw_ablations(variants: dict[str, dict[str, Any]]) -> Figure:
         if baseline := variants.get("angular-filter"):
             level = 100 * baseline["mean_class_accuracy"]
             axes.axhline(level, color="green", linestyle="--", label="angular-filter")
+        if paper_dataset:
+            xs, theirs = list(FIGURE_5[varied]), in_percent(*FIGURE_5[varied].values())
+            axes.plot(xs, theirs, "x:", color="grey", label="the paper's FCM")
         axes.set(xlabel=label, xticks=xs)
         axes.spines[["top", "right"]].set_visible(False)
     panels[0].set_ylabel("mean class accuracy, %")
@@ -105,17 +155,39 @@ def _draw_ablations(variants: dict[str, dict[str, Any]]) -> Figure:
 
 
 def _draw_models(models: dict[str, dict[str, Any]], classes: Sequence[str]) -> Figure:
-    figure = Figure(figsize=(9, 3.4), layout="constrained")
-    axes, places = figure.subplots(), np.arange(len(classes) + 1)
-    width = 0.8 / max(len(models), 1)
-    for order, (name, row) in enumerate(models.items()):
-        scores = [*(row["per_class"].get(c, np.nan) for c in classes), row["mean_class_accuracy"]]
-        axes.bar(places - 0.4 + (order + 0.5) * width, 100 * np.array(scores), width, label=name)
-    axes.set_xticks(places, [*classes, "mean"], rotation=30, ha="right", parse_math=False)
-    axes.set(ylabel="accuracy, %", ylim=(0, 100))
-    axes.spines[["top", "right"]].set_visible(False)
-    if models:
-        figure.legend(loc="outside right center", frameon=False, fontsize=9)
+    figure = Figure(figsize=(9, 1.6 + 0.28 * len(models)), layout="constrained")
+    overall, by_class = figure.subplots(1, 2, sharey=True, width_ratios=(1, 2))
+    rows, places = list(models.values()), range(len(models))
+    means = [100 * row["mean_class_accuracy"] for row in rows]
+    overall.bar_label(overall.barh(places, means, xerr=_deviations(rows)), fmt="%.1f", padding=3)
+    overall.set(xlabel="mean class accuracy, %", xlim=(0, 118), xticks=range(0, 101, 25))
+    overall.set_yticks(places, map(as_text, models), parse_math=False)
+    overall.spines[["top", "right"]].set_visible(False)
+    scores = [[row["per_class"].get(name, np.nan) for name in classes] for row in rows]
+    if scores:
+        draw_shares(by_class, np.array(scores), classes)
+    return figure
+
+
+def _draw_validation(results: Sequence[Result]) -> Figure:
+    """A panel for each variant and a line for each seed, to show whether the budget was enough."""
+    names = list(dict.fromkeys(result.variant for result in results))
+    columns = min(len(names), 6)
+    rows = math.ceil(len(names) / columns)
+    figure = Figure(figsize=(9, 0.7 + 1.4 * rows), layout="constrained")
+    panels = figure.subplots(rows, columns, sharey=True, squeeze=False).ravel()
+    for result in results:
+        lines = [line for line in result.history if "validation_accuracy" in line]
+        steps, scores = ([line[key] for line in lines] for key in ("step", "validation_accuracy"))
+        panels[names.index(result.variant)].plot(steps, 100 * np.array(scores), ".-", markersize=3)
+    for axes, name in zip(panels, names, strict=False):
+        axes.set_title(as_text(name), fontsize=9, parse_math=False)
+        axes.tick_params(labelsize=8)
+        axes.spines[["top", "right"]].set_visible(False)
+    for axes in panels[len(names) :]:
+        axes.remove()
+    figure.supxlabel("step", fontsize=9)
+    figure.supylabel("validation accuracy, %", fontsize=9)
     return figure
 
 

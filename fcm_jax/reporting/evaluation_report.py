@@ -1,17 +1,28 @@
-"""The page that `fcm eval` writes."""
+"""The page, tables and figures that `fcm eval` writes."""
 
 import dataclasses
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 
 from fcm_jax.lightfield.palette import class_colours
 from fcm_jax.lightfield.types import Picture
 from fcm_jax.reporting.metrics import RESAMPLES
 from fcm_jax.reporting.page import figure_uri, picture_uri, write_page
 from fcm_jax.reporting.paper import TABLE_I
+from fcm_jax.reporting.publication import (
+    Cell,
+    as_text,
+    in_percent,
+    write_confusion,
+    write_pdf,
+    write_table,
+)
 
 HEADLINES = {
     "patch": [("accuracy", "Accuracy"), ("mean_class_accuracy", "Mean class accuracy")],
@@ -39,8 +50,16 @@ def write_report(
     *,
     paper_dataset: bool,
 ) -> None:
-    """Writes the page for what `metrics.json` holds."""
-    dense = metrics["task"] == "segment"
+    """Writes the page for what `metrics.json` holds, and its tables and figures beside it."""
+    dense, source = metrics["task"] == "segment", f"{metrics['model']}; {metrics['data']}"
+    source += f"; {metrics['split']} scenes"
+    write_table(path.with_name("report-scores"), source, _scores_table(metrics))
+    write_confusion(path.parent, source, metrics["classes"], metrics["confusion"])
+    curves = _draw_curves(history, metrics["step"]) if history else None
+    if curves:
+        write_pdf(path.with_name("report-training.pdf"), curves)
+    if dense:
+        write_pdf(path.with_name("report-maps.pdf"), _draw_maps(examples, metrics["classes"][1:]))
     write_page(
         path,
         "evaluation.html",
@@ -50,11 +69,42 @@ def write_report(
         headlines=HEADLINES[metrics["task"]],
         paper=TABLE_I if paper_dataset and not dense else None,
         examples=examples,
-        curves=figure_uri(_draw_curves(history, metrics["step"])) if history else None,
+        curves=figure_uri(curves) if curves else None,
         resamples=RESAMPLES,
         colours=class_colours(metrics["classes"][dense:]),
         picture_uri=picture_uri,
     )
+
+
+def _scores_table(metrics: Mapping[str, Any]) -> list[list[Cell]]:
+    unit, score = ("Patches", "Accuracy") if metrics["task"] == "patch" else ("Pixels", "IoU")
+    rows: list[list[Cell]] = [["Class", unit, f"{score} (%)", "95% from", "95% to"]]
+    for name, counts in zip(metrics["classes"], metrics["confusion"], strict=True):
+        if name in metrics["per_class"]:
+            bounds = metrics["per_class_intervals"][name] or (None, None)
+            rows.append([name, sum(counts), *in_percent(metrics["per_class"][name], *bounds)])
+    for key, label in HEADLINES[metrics["task"]]:
+        bounds = metrics["intervals"][key] or (None, None)
+        rows.append([label.replace('"', ""), None, *in_percent(metrics[key], *bounds)])
+    return rows
+
+
+def _draw_maps(examples: Sequence[Example], classes: Sequence[str]) -> Figure:
+    """A column for each scene, from the best to the worst, as in the paper's figures 6 and 7."""
+    shown = examples[:: math.ceil(len(examples) / 5)]
+    figure = Figure(figsize=(1.8 * max(len(shown), 3), 5), layout="constrained")
+    panels = figure.subplots(3, len(shown), squeeze=False)
+    for (row, column), axes in np.ndenumerate(panels):
+        axes.imshow(shown[column].pictures[row], interpolation="none")
+        label = None if column else ("central view", "truth", "prediction")[row]
+        axes.set(xticks=[], yticks=[], ylabel=label)
+    colours = class_colours(classes)
+    swatches = [Patch(facecolor=f"#{bytes(c).hex()}", edgecolor="grey") for c in colours.values()]
+    names = list(map(as_text, colours))
+    legend = figure.legend(swatches, names, loc="outside lower center", ncols=7, frameon=False)
+    for text in legend.get_texts():
+        text.set(parse_math=False, size=8)
+    return figure
 
 
 def _draw_curves(history: Sequence[Mapping[str, float]], scored_step: int) -> Figure:

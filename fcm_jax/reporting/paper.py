@@ -16,3 +16,10 @@ TABLE_I = {
     "wood": (0.62, 0.73, 0.85),
     "average": (0.71, 0.77, 0.86),
 }
+TABLE_I_COLUMNS = ("Paper: 2D VGG", "Paper: Angular Filter", "Paper: FCM")
+
+FIGURE_5 = {
+    # FCM's mean accuracy. The text gives each as a gain over the Angular Filter's 77%.
+    "views": {3: 0.7935, 5: 0.8358, 7: 0.86, 9: 0.8652},
+    "layers": {2: 0.8418, 4: 0.86, 6: 0.8626},
+}

@@ -1,4 +1,4 @@
-"""The page that `fcm probe` writes."""
+"""The page, tables and figures that `fcm probe` writes."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -10,11 +10,24 @@ from matplotlib.figure import Figure
 
 from fcm_jax.lightfield.types import Picture
 from fcm_jax.reporting.page import figure_uri, picture_uri, write_page
+from fcm_jax.reporting.publication import (
+    Cell,
+    as_text,
+    in_percent,
+    write_confusion,
+    write_pdf,
+    write_table,
+)
 
 Curve: TypeAlias = tuple[np.ndarray, np.ndarray]
 """Recall and precision."""
 
 _CURVES_PER_PANEL = 6
+BESIDE_THE_REPORT = (
+    *(f"report-{n}.{kind}" for n in ("methods", "scores", "confusion") for kind in ("csv", "tex")),
+    "report-confusion.pdf",
+    "report-precision-recall.pdf",
+)
 
 
 class Mistake(NamedTuple):
@@ -30,15 +43,39 @@ class Mistake(NamedTuple):
 def write_probe_report(
     path: Path, metrics: dict[str, Any], curves: Mapping[str, Curve], mistakes: Sequence[Mistake]
 ) -> None:
-    """Writes one self-contained page."""
+    """Writes one self-contained page, and its tables and figures beside it."""
+    figure = _draw_curves(curves) if curves else None
+    _write_tables(path.parent, metrics)
+    if figure:
+        write_pdf(path.with_name("report-precision-recall.pdf"), figure)
     write_page(
         path,
         "probe.html",
         title="Linear probe",
         metrics=metrics,
-        curves=figure_uri(_draw_curves(curves)) if curves else None,
+        curves=figure_uri(figure) if figure else None,
         mistakes=[(picture_uri(mistake.picture), mistake) for mistake in mistakes],
     )
+
+
+def _write_tables(folder: Path, metrics: dict[str, Any]) -> None:
+    sides = (f"{side}: {', '.join(metrics['data'][side]) or 'none'}" for side in ("train", "test"))
+    source = "; ".join(sides)
+    methods: list[list[Cell]] = [["Method", "mAP (%)", "Accuracy (%)", "C", "Validation mAP (%)"]]
+    for row in metrics["rows"]:
+        name = f"({row['row']}) {row['method']}" if row["row"] else row["method"]
+        *tested, validated = in_percent(row["map"], row["accuracy"], row["validation_map"])
+        methods.append([name, *tested, f"{row['c']:g}", validated])
+    write_table(folder / "report-methods", source, methods)
+    if not metrics["examples"]:
+        return
+    scores: list[list[Cell]] = [["Class", "Pictures", "AP (%)", "Accuracy (%)"]]
+    for name, counts in zip(metrics["classes"], metrics["confusion"], strict=True):
+        found = (metrics[key].get(name) for key in ("per_class", "per_class_accuracy"))
+        scores.append([name, sum(counts), *in_percent(*found)])
+    scores.append(["All", metrics["examples"], *in_percent(metrics["map"], metrics["accuracy"])])
+    write_table(folder / "report-scores", source, scores)
+    write_confusion(folder, source, metrics["classes"], metrics["confusion"])
 
 
 def _draw_curves(curves: Mapping[str, Curve]) -> Figure:
@@ -55,7 +92,7 @@ def _draw_curves(curves: Mapping[str, Curve]) -> Figure:
         ]
         axes.set(xlabel="Recall", ylabel="Precision", xlim=(0, 1.02), ylim=(0, 1.03))
         axes.spines[["top", "right"]].set_visible(False)
-        labels = [name.encode(errors="replace").decode()[:40] for name in names]
+        labels = [as_text(name)[:40] for name in names]
         for text in axes.legend(lines, labels, loc="lower left", frameon=False).get_texts():
             text.set_parse_math(False)
     return figure

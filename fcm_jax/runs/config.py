@@ -16,7 +16,7 @@ from fcm_jax.options import override
 from fcm_jax.synthesis.config import SynthesisConfig
 
 FORMAT = "fcm-jax run"
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 """A setting that an earlier version lacks has the default that means what that version did."""
 
 CONVERTER = cattrs.Converter(detailed_validation=False, forbid_extra_keys=True)

@@ -4,22 +4,23 @@ import json
 import logging
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from fcm_jax import storage
 from fcm_jax.data.patches import grid_patches
 from fcm_jax.data.scenes import SceneSet
 from fcm_jax.data.sources import default_source, open_scenes
-from fcm_jax.data.splits import make_split
+from fcm_jax.data.splits import make_split, read_split
 from fcm_jax.errors import InputError
 from fcm_jax.evaluation.options import EvalOptions
 from fcm_jax.evaluation.run import evaluate
 from fcm_jax.lightfield.geometry import most_views
 from fcm_jax.models.building import build_model
+from fcm_jax.models.config import VIEW_COUNTS
 from fcm_jax.models.spec import load_plugins, plugged_in
 from fcm_jax.options import given, override
 from fcm_jax.pretrained.sources import find_weights
-from fcm_jax.reporting.ablation_report import Result, write_ablation
+from fcm_jax.reporting.ablation_report import Result, Series, write_ablation
 from fcm_jax.runs.folder import RunFolder
 from fcm_jax.runs.stored import read_model
 from fcm_jax.synthesis.config import SynthesisConfig
@@ -30,8 +31,18 @@ from fcm_jax.training.settings import merge_model
 
 log = logging.getLogger(__name__)
 
+_STEPS = 3000
 _DECAY_AT = 0.8
 _CHECKPOINT_EVERY = WATCH_STEPS - 100  # so that a run which collapses has one to score
+_OTHER_BASELINES = ("average", "viewpool", "stack", "epi", "4d-filter")
+
+
+class Variant(NamedTuple):
+    name: str
+    settings: dict[str, Any]
+    """Of `TrainOptions`."""
+    series: tuple[Series, ...] = ("models",)
+    in_paper: bool = False
 
 
 def ablate(options: AblationOptions) -> Path:
@@ -42,27 +53,32 @@ def ablate(options: AblationOptions) -> Path:
     scenes = open_scenes(data, views=1, read=options.read, synthesis=synthesis)
     synthetic = scenes.source.kind == "synthetic"
     available = 9 if synthetic else min(most_views(scene.grid) for scene in scenes.scenes)
-    variants = dict(_variants(options, available))
+    variants = {variant.name: variant for variant in _variants(options, available)}
     if unknown := sorted(set(options.only) - variants.keys()):
         raise InputError(f"--only {unknown[0]}: for this data, choose from {' '.join(variants)}.")
+    paper = options.preset == "paper"
+    usual = [name for name, variant in variants.items() if variant.in_paper or not paper]
+    steps = _STEPS if options.steps is None and not paper else options.steps
     runs = {
         (name, seed): TrainOptions(
             options.workdir / name / f"seed-{seed}",
             data,
-            **given(options, "patch_size", "batch_size", "steps", "read", "synthetic"),
-            decay_every=max(1, round(_DECAY_AT * options.steps)),
+            **given(options, "split", "preset", "patch_size", "batch_size", "read", "synthetic"),
+            steps=steps,
+            decay_every=steps and max(1, round(_DECAY_AT * steps)),
             checkpoint_every=_CHECKPOINT_EVERY,
             seed=seed,
-            **settings,
+            **variant.settings,
         )
         for seed in options.seeds
-        for name, settings in variants.items()
-        if name in options.only or not options.only
+        for name, variant in variants.items()
+        if name in (options.only or usual)
     }
     storage.refuse_foreign(options.workdir / "results.json", '"variants":')
     storage.refuse_foreign(options.workdir / "report.html", "Ablations and baselines")
     for run in runs.values():
         _check(run, scenes)
+    _check_one_design(list(runs.values()))
 
     results, failed = [], []
     for (name, seed), run in runs.items():
@@ -77,21 +93,26 @@ def ablate(options: AblationOptions) -> Path:
             log.warning(f"{name}: {str(error).split('. ')[0]}.")
             if not RunFolder(run.workdir).steps():
                 continue
-        results.append(Result(name, run.views or 1, run.layers, seed, _scores(run.workdir)))
+        stored = read_model(run.workdir)
+        model, scores = stored.config.model, _scores(run.workdir, stored.step)
+        series = variants[name].series
+        results.append(Result(name, series, model.views, run.layers, seed, scores, stored.history))
     if not results:
         raise InputError(f"every run in {options.workdir} failed before its first checkpoint.")
-    budget = f"{options.steps} steps of {options.batch_size} patches of {options.patch_size} px"
+    length = f"{steps} steps" if steps else "the paper's schedule, in steps"
+    budget = f"{length} of {options.batch_size} patches of {options.patch_size} px"
+    budget += ", --preset paper" if paper else ""
     return write_ablation(
         options.workdir, results, failed, budget, paper_dataset=scenes.source.is_paper_dataset
     )
 
 
-def _scores(run: Path) -> dict[str, Any]:
+def _scores(run: Path, step: int) -> dict[str, Any]:
     """Kept apart from `eval/`, where the user may have scored something else."""
     out = run / "ablation"
     if (out / "report.html").exists():
         stored = json.loads((out / "metrics.json").read_text(encoding="utf-8"))
-        if stored["step"] == read_model(run).step:
+        if stored["step"] == step:
             return stored
     return evaluate(EvalOptions(run, out=out)).metrics
 
@@ -102,35 +123,63 @@ def _check(run: TrainOptions, scenes: SceneSet) -> None:
     build_model(model, 2)
     if model.backbone:
         find_weights(model.backbone)
-    test = set(make_split(scenes.scenes, run.seed or 0).test)
+    split = read_split(run.split, scenes.scenes) if run.split else None
+    test = set((split or make_split(scenes.scenes, run.seed or 0)).test)
     indices = [index for index, scene in enumerate(scenes.scenes) if scene.name in test]
     if not len(grid_patches(scenes, indices, model.patch_size)):
         raise InputError(
             f"{scenes.source.location} has no test scene with a labelled patch of "
             f"{model.patch_size} px. Give two scenes or more to a class, or a smaller --patch-size."
         )
-    if (earlier := RunFolder(run.workdir).config()) and earlier.stop.steps != run.steps:
+    if not (earlier := RunFolder(run.workdir).config()):
+        return
+    if earlier.recipe.preset != run.preset:
+        raise InputError(
+            f"{run.workdir} has --preset {earlier.recipe.preset}. Use another --workdir."
+        )
+    if run.steps != (None if earlier.stop.stop_early else earlier.stop.steps):
         raise InputError(
             f"{run.workdir} was given {earlier.stop.steps} steps. Since the learning rate "
             "follows the budget, other --steps need another --workdir."
         )
 
 
-def _variants(options: AblationOptions, available: int) -> Iterator[tuple[str, dict[str, Any]]]:
+def _check_one_design(runs: list[TrainOptions]) -> None:
+    """Stored runs keep their networks, so new runs beside older ones might not compare."""
+    folders = {run.workdir: RunFolder(run.workdir) for run in runs}
+    if all(folder.steps() for folder in folders.values()):
+        return
+    for run in runs:
+        if folders[run.workdir].steps() and (earlier := folders[run.workdir].config()):
+            old, new = earlier.model, merge_model(run, None, None)[0]
+            if (old.encoder, old.angular_filters) != (new.encoder, new.angular_filters):
+                raise InputError(
+                    f"{run.workdir} has the network of an earlier release, and new runs would "
+                    "not. Use another --workdir, or name the runs it has with --only and --seeds."
+                )
+
+
+def _variants(options: AblationOptions, available: int) -> Iterator[Variant]:
     usual = min(options.views, available)
-    for views in sorted({usual, *range(3, min(available, 9) + 1, 2)}):
-        yield "fcm" if views == usual else f"fcm-{views}-views", {"views": views, "layers": 4}
-    for layers in (2, 6):
-        yield f"fcm-{layers}-layers", {"views": usual, "layers": layers}
-    yield "center", {"model": "center", "views": 1, "backbone": options.backbone}
-    two_stream = {"model": "two-stream", "backbone": options.frozen_backbone}
-    yield "appearance-stream", two_stream | {"views": 1}
+    yield Variant("fcm", {"views": usual, "layers": 4}, ("models", "views", "layers"), True)
+    for views in (n for n in VIEW_COUNTS if usual != n <= available):
+        name = f"fcm-{views}-views" if views > 1 else "fcm-1-view"
+        yield Variant(name, {"views": views, "layers": 4}, ("views",), views > 1)
+    deepest = [layers for layers in (5, 6) if options.patch_size % 2**layers == 0][-1:]
+    for layers in (2, *deepest):
+        yield Variant(f"fcm-{layers}-layers", {"views": usual, "layers": layers}, ("layers",), True)
+
+    fine_tuned = {"views": usual, "backbone": options.backbone}
+    two_stream = {"model": "two-stream", "views": usual, "backbone": options.frozen_backbone}
+    yield Variant("center", fine_tuned | {"model": "center", "views": 1}, in_paper=True)
+    yield Variant("appearance-stream", two_stream | {"views": 1})
     if usual > 1:
-        yield (
-            "angular-filter",
-            {"model": "angular-filter", "views": usual, "backbone": options.backbone},
-        )
-        yield "angular-stream", two_stream | {"views": usual, "backbone": "none"}
-        yield "two-stream", two_stream | {"views": usual}
+        yield Variant("angular-filter", fine_tuned | {"model": "angular-filter"}, in_paper=True)
+        yield from (Variant(name, fine_tuned | {"model": name}) for name in _OTHER_BASELINES)
+        if options.preset != "paper":
+            yield Variant("fcm-paper-network", {"views": usual, "encoder": "views"})
+        yield Variant("angular-stream", two_stream | {"backbone": "none"})
+        yield Variant("two-stream", two_stream)
     for spec in (spec for spec in plugged_in() if spec.patch):
-        yield spec.name, {"model": spec.name, "views": 1 if spec.views == "center" else usual}
+        views = 1 if spec.views == "center" else usual
+        yield Variant(spec.name, {"model": spec.name, "views": views}, in_paper=True)

@@ -61,9 +61,9 @@ class Layout:
     size: int
 
     @classmethod
-    def of(cls, batch_size: int, micro_batch_limit: int | None) -> "Layout":
+    def of(cls, batch_size: int, micro_batch_limit: int) -> "Layout":
         per_device = -(-batch_size // jax.device_count())
-        rounds = -(-per_device // (micro_batch_limit or per_device))
+        rounds = -(-per_device // micro_batch_limit)
         return cls(rounds, -(-per_device // rounds))
 
     def local_slots(self) -> np.ndarray:

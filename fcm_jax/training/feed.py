@@ -30,8 +30,8 @@ class Feed:
     def __init__(self, plan: Plan, sampler: Sampler, inputs: Inputs) -> None:
         self._recipe, self._sampler, self._inputs = plan.config.recipe, sampler, inputs
         model = plan.config.model
-        pixels = model.view_count * sampler.size**2 if model.reads_pixels else 1
-        self._slots = Layout.of(self._recipe.batch_size, micro_batch_limit(pixels)).local_slots()
+        memory = model.memory(sampler.size) if model.reads_pixels else 1
+        self._slots = Layout.of(self._recipe.batch_size, micro_batch_limit(memory)).local_slots()
         self._sharding = local_sharding()
 
     def __len__(self) -> int:

@@ -25,7 +25,7 @@ def first_snapshot(plan: Plan, model: Model, feed: Feed) -> Snapshot:
     key = jax.random.key(config.recipe.seed)
     params: Params = jax.device_get(jax.jit(model.init)(key, **example)["params"])
     if plan.backbone and "backbone" in params:
-        params["backbone"] = jax.device_get(plan.backbone.params)
+        params["backbone"] = model.starting_backbone(jax.device_get(plan.backbone.params))
     if config.parent and cluster.is_leader():
         start = plan.parent.stored if plan.parent else read_model(config.parent.path)
         if start.digest != config.parent.digest:

@@ -3,17 +3,27 @@
 import dataclasses
 import math
 from pathlib import Path
+from typing import Annotated, TypeAlias
 
-from tyro.conf import OmitArgPrefixes
+from tyro.conf import OmitArgPrefixes, arg
 
 from fcm_jax.errors import InputError
 from fcm_jax.lightfield.types import DataOptions
-from fcm_jax.models.config import VIEW_COUNTS, Precision, Task
+from fcm_jax.models.config import VIEW_COUNTS, Encoder, Precision, Task
 from fcm_jax.options import Data, Plugins
 from fcm_jax.runs.config import Preset
 from fcm_jax.synthesis.config import SynthesisOptions
 
 _COUNTS = ("batch_size", "epochs", "steps", "checkpoint_every", "decay_every", "validate_every")
+
+SplitFiles: TypeAlias = Annotated[
+    tuple[Path, ...],
+    arg(
+        metavar="FILE [FILE ...]",
+        help="A CSV file of scene,split, a run's split.json, or lists such as train1.txt and "
+        "test1.txt. Unset: drawn by the seed.",
+    ),
+]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,12 +35,12 @@ class TrainOptions:
     data: Data = ()
     """lf_material, synthetic or a scene folder; repeat it to mix several. Unset: lf_material if
     built, else synthetic."""
-    split: Path | None = None
-    """A CSV file of scene,split, or a run's split.json. Unset: drawn by --seed."""
+    split: SplitFiles = ()
     test_share: float | None = None
     """The share of each class's scenes that is kept for testing. Unset: 0.3."""
     model: str | None = None
-    """fcm, two-stream, segmenter, center, angular-filter or a plugin's. Unset: fcm."""
+    """fcm, two-stream, segmenter, a baseline (center, average, viewpool, stack, epi,
+    angular-filter, 4d-filter) or a plugin's. Unset: fcm."""
     backbone: str | None = None
     """The pretrained network, or none. Unset: the model's own, such as vgg-16 for center."""
     task: Task | None = None
@@ -45,8 +55,10 @@ class TrainOptions:
     """In pixels. Unset: 128."""
     zoom: float | None = None
     """How much two-stream enlarges patches for its backbone. Unset: 1.3; 1 is quicker but worse."""
+    encoder: Encoder | None = None
+    """What FCM's CNN reads of the outer views. Unset: differences; views is the paper's network."""
     emphasis: float | None = None
-    """How much FCM amplifies the views' differences. Unset: 1; try 6 for look-alike classes."""
+    """Takes --encoder views, and amplifies the differences of its features so many times."""
     batch_size: int | None = None
     """Over all devices. Unset: 64 patches, 4 to 16 crops, or 256 pixels for the segmenter."""
     epochs: int | None = None
@@ -94,17 +106,21 @@ class AblationOptions:
     data: Data = ()
     """lf_material, synthetic or a scene folder; repeat it to mix several. Unset: lf_material if
     built, else synthetic."""
+    split: SplitFiles = ()
     seeds: tuple[int, ...] = (0, 1, 2)
-    """Each gives one split, which all variants share."""
-    steps: int = 3000
-    """For every variant. The learning rate is divided by 10 after four fifths of them."""
+    """Each gives the initial weights and, without --split, one split that all variants share."""
+    preset: Preset = "default"
+    """paper trains the variants of its Table I and figure 5, with its network and recipe."""
+    steps: int | None = None
+    """For every variant, with the learning rate divided by 10 after four fifths of them. Unset:
+    3,000, or the paper's schedule for --preset paper."""
     batch_size: int = 64
     patch_size: int = 128
-    """A multiple of 64, for the CNN of six layers."""
+    """A multiple of 16. The deepest CNN has six layers if 64 divides it."""
     views: int = 7
     """Per side, wherever the number of views is not what is compared."""
     backbone: str = "vgg-16"
-    """Of the two baselines."""
+    """Of the baselines."""
     frozen_backbone: str = "dinov2-small"
     """Of the two-stream model."""
     only: tuple[str, ...] = ()

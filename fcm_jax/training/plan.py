@@ -81,7 +81,7 @@ def plan_run(options: TrainOptions, stored: StoredRun | None = None) -> Plan:
     split = _split(options, scenes, parent, stored)
     index = {scene.name: i for i, scene in enumerate(scenes.scenes)}
     if model.task == "segment" and not (stored and split == stored.split):
-        split = _train_every_class(scenes, split, test_is_fixed=options.split is not None)
+        split = _train_every_class(scenes, split, test_is_fixed=bool(options.split))
     train, validation = (
         _sampler(scenes, [index[name] for name in side], model, training)
         for side, training in ((split.train, True), (split.validation, False))

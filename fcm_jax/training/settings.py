@@ -22,7 +22,7 @@ from fcm_jax.training.recipes import FULL_RATE_INPUTS, default_batch_size, defau
 
 log = logging.getLogger(__name__)
 
-_MODEL_FLAGS = ("task", "views", "layers", "patch_size", "backbone", "zoom", "emphasis")
+_MODEL_FLAGS = ("task", "views", "layers", "patch_size", "backbone", "zoom", "emphasis", "encoder")
 _RECIPE_FLAGS = (
     "preset",
     "seed",
@@ -78,15 +78,18 @@ def merge_model(
     flags |= {"backbone": None} if options.backbone == "none" else {}
     flags |= {"activation": "relu"} if options.preset == "paper" else {}
     inherited = _inherited(parent.model, flags) if parent else {}
-    chosen = inherited | (vars(stored.model) if stored else {}) | flags
+    implied = {"encoder": "views"} if options.preset == "paper" or options.emphasis else {}
+    chosen: dict[str, Any] = implied | inherited | (vars(stored.model) if stored else {}) | flags
 
     spec = find_model(chosen.get("name", ModelConfig.name))
     views = 1 if spec.views == "center" else DEFAULT_VIEWS if options.preset == "paper" else None
     settings = {"views": views, **spec.defaults} | chosen
-    for name in {"zoom", "emphasis"} & flags.keys() - spec.defaults.keys():
+    for name in {"zoom", "emphasis", "encoder"} & flags.keys() - spec.defaults.keys():
         raise InputError(f"--{name} is for another model than {spec.name}. Leave it out.")
     views = settings.pop("views")
     model = ModelConfig(**settings, views=DEFAULT_VIEWS if views is None else views)
+    if options.preset == "paper" and options.encoder == "differences":
+        raise InputError("--preset paper is the paper's network. Leave out --encoder.")
     if "zoom" in flags and not (model.reads_features and model.task == "patch"):
         raise InputError("--zoom is for the patches that a frozen backbone sees. Leave it out.")
     return model, views
@@ -123,9 +126,12 @@ def _inherited(parent: ModelConfig, flags: dict[str, Any]) -> dict[str, Any]:
     if parent.task == "segment":
         del inherited["zoom"]  # the dense task has no use for one
     if parent.reads_pixels:
-        fixed += ["layers", "patch_size", "activation", *(["views"] if parent.whole_grid else [])]
+        fixed += ["layers", "patch_size", "activation"]
+        fixed += ["views"] if parent.spec.backbone == "fine-tuned" else []
+        fixed += ["encoder"] if parent.views > 1 else []
     else:
-        del inherited["views"]  # it has no angular stream yet, whose shape is still free
+        # It has no angular stream yet, whose shape is still free.
+        del inherited["views"], inherited["encoder"]
     for name in fixed:
         if flags.get(name, inherited[name]) != inherited[name]:
             raise InputError(

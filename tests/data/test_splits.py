@@ -110,3 +110,27 @@ def test_a_faulty_split_is_refused(tmp_path, text, cause):
     scenes = [*scenes_of(Wood=2), scene("Fur/copy", "Wood/000")]
     with pytest.raises(InputError, match=f"split.csv.*{cause}"):
         read_split(save(tmp_path / "split.csv", text), scenes)
+
+
+@pytest.mark.parametrize(
+    "line", ["{}.png\n", "{}\r\n", "LF_dataset/image/{}.png 3\n", '"{}.png"\n\n', " {}.PNG \n"]
+)
+def test_lists_name_their_side_in_their_file_names(tmp_path, line):
+    scenes = scenes_of(Water=10)
+    names = [scene.name for scene in scenes]
+    lists = {"train1": names[:7], "test1": names[7:], "train2": names[3:], "test2": names[:3]}
+    for stem, listed in lists.items():
+        (tmp_path / f"{stem}.txt").write_text("".join(map(line.format, listed)), "utf-8-sig")
+    split = read_split([tmp_path / "test1.txt", tmp_path / "train1.txt"], scenes)
+    assert (sorted(split.train + split.validation), list(split.test)) == (names[:7], names[7:])
+    assert len(split.validation) == 1
+    assert read_split(tmp_path / "train1.txt", scenes) == split
+    with pytest.raises(InputError, match="in both train and test"):
+        read_split([tmp_path / "train2.txt", tmp_path / "test1.txt"], scenes)
+
+
+def test_a_table_named_like_a_list_is_still_a_table(tmp_path):
+    (path := tmp_path / "train_test.csv").write_text("Wood/000,train\nWood/001,test\n")
+    assert read_split(path, scenes_of(Wood=2)) == Split(("Wood/000",), (), ("Wood/001",))
+    with pytest.raises(InputError, match="must say one of train, val and test"):
+        read_split([path, path], scenes_of(Wood=2))

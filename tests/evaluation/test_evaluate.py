@@ -2,7 +2,6 @@ import dataclasses
 import itertools
 import re
 import shutil
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,11 +10,6 @@ from PIL import Image
 from fcm_jax.data.patches import grid_patches
 from fcm_jax.data.sources import open_scenes
 from fcm_jax.evaluation import run as evaluation
-from fcm_jax.evaluation.scoring import score_maps
-from fcm_jax.evaluation.selection import Selection, match_classes
-from fcm_jax.evaluation.summary import summarise
-from fcm_jax.inference.prediction import Cells
-from fcm_jax.lightfield.palette import MATERIALS, palette
 from fcm_jax.training.options import TrainOptions
 from fcm_jax.training.plan import plan_run
 from tests import toys
@@ -126,24 +120,6 @@ def test_saving_the_runs_files_again_makes_no_training_scene_a_test_scene(
     assert (metrics["scenes"], len(metrics["seen_scenes"])) == (6, 12)
     plan = plan_run(TrainOptions(tmp_path / "child", init_from=run, seed=3))
     assert set(plan.split.test) <= set(read_json(run / "split.json")["test"])
-
-
-@pytest.mark.parametrize(("method", "published"), [("2d", 0.462), ("light_field", 0.954)])
-def test_the_authors_maps_score_as_published(real_data, method, published):
-    """Their maps stand in for a network's cells. All that follows is what `eval` runs."""
-    data = open_scenes(real_data / "masked_views", views=1)
-    names = {data.views(i).tobytes(): scene.name for i, scene in enumerate(data.scenes)}
-
-    def cells(views):
-        path = real_data / "published_maps" / method / f"{names[views.tobytes()]}.jpg"
-        pixels = np.asarray(Image.open(path), np.float32)[:, :, None]
-        nearest = np.square(pixels - palette(MATERIALS)[:13]).sum(-1).argmin(-1)
-        return Cells(np.eye(13, dtype=np.float32)[nearest], None, (1, 1))
-
-    selection = Selection(data, tuple(range(20)), match_classes(data.classes, MATERIALS)[0])
-    counts = score_maps(SimpleNamespace(cells=cells), MATERIALS, selection, refine=False)
-    found = summarise("segment", ("other", *MATERIALS), counts.per_scene)
-    assert found["pixel_accuracy"] == pytest.approx(published, abs=0.005)
 
 
 def test_each_evaluation_has_its_own_folder_and_replaces_no_one_elses_files(

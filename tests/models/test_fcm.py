@@ -187,7 +187,12 @@ def test_emphasis_acts_as_if_the_views_differed_that_much_more():
 
 
 @pytest.mark.parametrize(
-    "config", [ModelConfig(), ModelConfig(views=3, layers=2, patch_size=16, emphasis=3)]
+    "config",
+    [
+        ModelConfig(),
+        ModelConfig(views=3, layers=2, patch_size=16, emphasis=3),
+        ModelConfig(views=5, patch_size=48, encoder="differences"),
+    ],
 )
 def test_the_dense_form_gives_the_patch_logits_on_a_lone_patch(config):
     model, views = build_model(config, 12), random_views(config)
@@ -197,6 +202,25 @@ def test_the_dense_form_gives_the_patch_logits_on_a_lone_patch(config):
     assert dense.logits.shape == (2, 1, 1, 12)
     assert_close(dense.logits[:, 0, 0], patch.logits)
     assert_close(dense.features[:, 0, 0], patch.features)
+
+
+def test_the_dense_form_pools_the_differences_of_each_cells_own_patch():
+    model = build_model(ModelConfig(task="segment", views=3, layers=3, patch_size=24), 2)
+    maps = np.random.default_rng(0).random((2, 9, 10, 12, 4), np.float32)
+    windows = np.lib.stride_tricks.sliding_window_view(maps[:, :, 1:-2, 1:-2], (3, 3), (2, 3))
+    assert_close(model.apply({}, maps, method="pool"), windows[:, :, ::2, ::2].mean((-2, -1)))
+
+
+def test_the_difference_encoder_reads_the_centre_and_the_change_and_nothing_else():
+    config = ModelConfig(views=3, layers=2, patch_size=16, encoder="differences")
+    model, views = build_model(config, 4), random_views(config) // 8 + 100
+    variables = {"params": random_params(model, views)}
+    encode = jax.jit(lambda x: model.apply(variables, x, method="encode_differences"))
+    repainted, moved = views + random_views(config)[::-1, :1] // 4, views.copy()
+    moved[:, 0] += 9
+    of_paint, of_move = encode(repainted) - encode(views), encode(moved) - encode(views)
+    assert_close(of_paint, np.broadcast_to(of_paint[4], of_paint.shape))
+    assert np.abs(of_move).max((1, 2)).astype(bool).tolist() == [True] + [False] * 8
 
 
 def test_bfloat16_is_near_float32_and_not_the_same():
@@ -241,7 +265,8 @@ def test_classes_are_carried_over_by_name_and_a_new_one_never_wins():
         ({"layers": 0}, "--layers"),
         ({"patch_size": 40}, "multiple of 16"),
         ({"backbone": "vgg-16"}, "--backbone"),
-        ({"name": "center", "backbone": "vgg-16", "task": "segment"}, "--task patch"),
+        ({"name": "segmenter", "backbone": "dinov2-small"}, "--task segment"),
+        ({"encoder": "differences", "emphasis": 6}, "--emphasis is for"),
     ],
 )
 def test_impossible_settings_are_refused(settings, named):

@@ -13,6 +13,10 @@ from fcm_jax import Predictor
 from fcm_jax.pretrained import features
 from fcm_jax.pretrained.weights import load_backbone
 from fcm_jax.runs.stored import read_model
+from fcm_jax.training import ablation
+from fcm_jax.training.health import CannotLearnError
+from fcm_jax.training.options import TrainOptions
+from fcm_jax.training.plan import plan_run
 from tests import toys
 from tests.toys import fcm, log_lines, read_json
 
@@ -58,6 +62,7 @@ def test_a_two_stream_run_of_format_1_goes_on_without_zoom(flat_run, toy_data, t
     run = shutil.copytree(flat_run, tmp_path / "run")
     config = read_json(run / "config.json") | {"format_version": 1}
     del config["model"]["zoom"], config["model"]["emphasis"], config["recipe"]["full_rate_inputs"]
+    del config["model"]["encoder"], config["model"]["angular_filters"]
     [config["data"]["location"]] = config["data"].pop("locations")
     config["length"] = config.pop("stop")
     config["recipe"]["most_cuts"] = config["recipe"].pop("max_lr_decays")
@@ -93,7 +98,7 @@ def test_local_features_are_blended_between_cell_centres():
 def test_ablate_trains_each_variant_once(tmp_path, capsys):
     data, out = toys.write_scenes(tmp_path / "data", 3, size=(64, 64)), tmp_path / "out"
     command = ["ablate", "--workdir", out, "--data", data, "--patch-size", 64, "--steps", 2]
-    command += ["--batch-size", 2, "--backbone", "resnet-18"]
+    command += ["--batch-size", 2, "--backbone", "resnet-18-early"]
     assert fcm(*command, "--only", "fcm-5-views") == 1
     assert "fcm-6-layers" in capsys.readouterr().err
 
@@ -108,14 +113,48 @@ def test_ablate_trains_each_variant_once(tmp_path, capsys):
     for name, row in variants.items():
         scored = read_json(out / name / "seed-0/ablation/metrics.json")
         assert row["mean_class_accuracy"] == scored["mean_class_accuracy"]
-    assert (out / "figure5.png").exists()
+    for name in ("figure5.png", "figure5.pdf", "table1.pdf", "table1.tex", "results.csv"):
+        assert (out / name).stat().st_size
 
     tuned, pretrained = (
         read_model(out / "angular-filter/seed-0"),
         load_backbone("resnet-18"),
     )
-    pairs = jax.tree.map(np.subtract, tuned.params["backbone"], pretrained.params)
+    pairs = jax.tree.map(
+        np.subtract, tuned.params["backbone"]["block1_0"], pretrained.params["block1_0"]
+    )
     assert 0 < max(np.abs(change).max() for change in jax.tree.leaves(pairs)) < 1e-3
+
+
+def test_the_papers_ablation_has_its_variants_network_and_recipe(tmp_path, monkeypatch):
+    asked = []
+
+    def note(run):
+        asked.append(plan_run(run).config)
+        raise CannotLearnError("noted")
+
+    monkeypatch.setattr(ablation, "train", note)
+    data = toys.write_scenes(tmp_path / "data", 3, size=(64, 64), views=5)
+    command = ["ablate", "--workdir", tmp_path / "out", "--data", data, "--patch-size", 64]
+    assert fcm(*command, "--preset", "paper", "--seeds", 0, "--backbone", "resnet-18-early") == 1
+    assert [(run.model.name, run.model.views, run.model.layers) for run in asked] == [
+        *(("fcm", *size) for size in ((5, 4), (3, 4), (5, 2), (5, 6))),
+        ("center", 1, 4),
+        ("angular-filter", 5, 4),
+    ]
+    options = TrainOptions(tmp_path, (str(data),), preset="paper", views=5, patch_size=64)
+    alone = plan_run(options).config
+    assert (asked[0].model, asked[0].recipe) == (alone.model, alone.recipe)
+    assert (alone.model.encoder, asked[0].stop.steps) == ("views", alone.stop.steps)
+
+
+@pytest.mark.parametrize("model", ["center", "angular-filter"])
+def test_a_baseline_is_fine_tuned_for_maps(model, toy_data, tmp_path):
+    options = ["--model", model, "--backbone", "resnet-18-early", "--patch-size", 16]
+    options += ["--task", "segment", "--batch-size", 2, "--learning-rate", 0.001, "--steps", 40]
+    assert fcm("train", "--workdir", tmp_path, "--data", toy_data, *options) == 0
+    assert fcm("eval", "--checkpoint", tmp_path) == 0
+    assert read_json(tmp_path / "eval/metrics.json")["pixel_accuracy"] > 0.8
 
 
 def test_ablate_scores_a_run_that_cannot_beat_chance(tmp_path):

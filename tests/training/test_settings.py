@@ -50,9 +50,18 @@ def test_read_options_merge_one_by_one_and_stay_with_their_data(parent):
 
 
 def test_the_stored_run_outranks_the_parent_and_a_flag_outranks_both(parent):
+    parent = dataclasses.replace(parent, model=dataclasses.replace(parent.model, encoder="views"))
     stored = dataclasses.replace(parent, model=dataclasses.replace(parent.model, emphasis=2))
     assert merge_model(flags(""), parent, stored)[0] == stored.model
     assert merge_model(flags("--emphasis 1"), parent, stored)[0] == parent.model
+
+
+@pytest.mark.parametrize(
+    ("text", "encoder"),
+    [("", "differences"), ("--preset paper", "views"), ("--emphasis 6", "views")],
+)
+def test_the_papers_network_is_kept_where_it_is_asked_for(text, encoder):
+    assert merge_model(flags(text), None, None)[0].encoder == encoder
 
 
 def test_a_run_resumes_without_its_flags(toy_dense_run, tmp_path):

@@ -54,7 +54,7 @@ def name_values(
         colours = {key: name for key, name in table.items() if not isinstance(key, int)}
         # Colours that the table does not name keep their usual meaning.
         void = {} if WHITE in colours else {IGNORE: IGNORE_NAME}
-        legend = Legend("the list of classes", void | ids, _standard_colours(folders) | colours)
+        legend = Legend("the list of classes", void | ids, standard_colours(folders) | colours)
         if fault := _unknown(legend, masks):
             raise InputError(fault)
         legends = dict.fromkeys(masks, legend)
@@ -83,7 +83,7 @@ def _choose_legends(masks: Masks, folders: Sequence[str]) -> dict[SceneEntry, Le
     return legends
 
 
-def _standard_colours(folders: Sequence[str]) -> dict[Colour, str]:
+def standard_colours(folders: Sequence[str]) -> dict[Colour, str]:
     names = (*_spelt(MATERIALS, folders), *folders, OTHER_NAME)
     drawn = {colour: name for name, colour in class_colours(folders).items()}
     return drawn | {colour_of(name): name for name in names} | {WHITE: IGNORE_NAME}
@@ -91,7 +91,7 @@ def _standard_colours(folders: Sequence[str]) -> dict[Colour, str]:
 
 def _choose_for_colours(masks: Masks, folders: Sequence[str]) -> Legend:
     """The dataset's colours, else palette indices, else colours of the user's own."""
-    standard = Legend("the dataset's colours", colours=_standard_colours(folders))
+    standard = Legend("the dataset's colours", colours=standard_colours(folders))
     if not _unknown(standard, masks):
         return _checked(standard, masks)
     learnt = _learn(masks, standard.colours)
@@ -131,6 +131,17 @@ def _choose_for_ids(masks: Masks, folders: Sequence[str]) -> Legend:
                 + _REMEDY.format(f'"1,{FOLDER_NAME}" or "1,{rival.ids.get(1)}"')
             )
     return best
+
+
+def counting_legend(maps: Masks, folders: Sequence[str]) -> Legend | None:
+    """The ids that count the classes, if one way of counting fits the folders far the best."""
+    legends = [legend for legend in _id_legends(folders) if not _unknown(legend, maps)]
+    legends.sort(key=lambda legend: -_agreement(legend, maps))
+    if not legends or 3 * (best := _agreement(legends[0], maps)) < len(maps):
+        return None
+    ids = {value.id for values in maps.values() for value in values if value.id is not None}
+    rivals = (r for r in legends if any(r.ids[i] != legends[0].ids[i] for i in ids))
+    return None if any(2 * _agreement(rival, maps) > best for rival in rivals) else legends[0]
 
 
 def _id_legends(folders: Sequence[str]) -> list[Legend]:

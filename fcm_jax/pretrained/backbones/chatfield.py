@@ -3,7 +3,7 @@
 import dataclasses
 import json
 from pathlib import Path
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import cattrs
 import jax
@@ -17,9 +17,11 @@ from fcm_jax.pretrained.layers import fully_connected
 from fcm_jax.pretrained.options import Layer
 from fcm_jax.pretrained.spec import (
     INPUT_SIZE,
+    NO_FUSION,
     BackboneModule,
     BackboneSpec,
     Features,
+    Fusion,
     Images,
     Params,
 )
@@ -63,6 +65,7 @@ class Chatfield(BackboneModule):
     stages: tuple[Stage, ...]
     widths: tuple[int, int] = (4096, 4096)
     layer: Layer = "fc6"
+    first_kernel: ClassVar[tuple[str, ...]] = ("conv1", "kernel")
 
     @property
     def geometry(self) -> str:
@@ -73,17 +76,18 @@ class Chatfield(BackboneModule):
         return self.clone(stages=cattrs.structure(json.loads(geometry), tuple[Stage, ...]))
 
     @nn.compact
-    def __call__(self, images: Images) -> Features:
-        batch, height, width, _ = images.shape
+    def __call__(self, images: Images, fusion: Fusion = NO_FUSION) -> Features:
+        _, height, width, _ = images.shape
         mean = self.param("mean_image", nn.initializers.zeros, (INPUT_SIZE, INPUT_SIZE, 3))
-        x = images - jax.image.resize(mean, (height, width, 3), "linear")[None]
+        x = fusion.inputs(images - jax.image.resize(mean, (height, width, 3), "linear")[None])
         for number, stage in enumerate(self.stages, 1):
             (size, step, padding), name = stage.conv, f"conv{number}"
             conv = nn.Conv(stage.width, (size, size), step, padding, dtype=self.dtype, name=name)
             x = nn.relu(conv(x)).astype(jnp.float32)
             x = _normalise_responses(x, stage.norm) if stage.norm else x
+            x = fusion.early(x) if number == 1 else x
             x = _max_pool(x, stage.pool) if stage.pool else x
-        shape = (batch, height // self.stride, width // self.stride, x.shape[-1])
+        shape = (len(x), height // self.stride, width // self.stride, x.shape[-1])
         descriptor = fully_connected(x, self.layer, side=6, widths=self.widths)
         return Features(descriptor, jax.image.resize(x, shape, "linear"))
 

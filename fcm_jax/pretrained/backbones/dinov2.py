@@ -12,9 +12,11 @@ from jaxtyping import Array, Float
 
 from fcm_jax.pretrained.quantization import Linear
 from fcm_jax.pretrained.spec import (
+    NO_FUSION,
     BackboneModule,
     BackboneSpec,
     Features,
+    Fusion,
     HubFile,
     Images,
     Params,
@@ -46,7 +48,7 @@ class DinoV2(BackboneModule):
         return self.clone(earlier_block=2 * self.depth // 3)
 
     @nn.compact
-    def __call__(self, images: Images) -> Features:
+    def __call__(self, images: Images, fusion: Fusion = NO_FUSION) -> Features:
         patches = einops.rearrange(
             standardise(images), "b (h y) (w x) c -> b h w (y x c)", y=self.stride, x=self.stride
         )

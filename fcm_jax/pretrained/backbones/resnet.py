@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from flax import linen as nn
@@ -10,9 +10,11 @@ from jaxtyping import Array, Float
 
 from fcm_jax.pretrained.layers import centred_conv
 from fcm_jax.pretrained.spec import (
+    NO_FUSION,
     BackboneModule,
     BackboneSpec,
     Features,
+    Fusion,
     HubFile,
     Images,
     Params,
@@ -26,11 +28,14 @@ class ResNet(BackboneModule):
 
     depths: tuple[int, ...]
     bottleneck: bool
+    first_kernel: ClassVar[tuple[str, ...]] = ("stem", "conv", "kernel")
 
     @nn.compact
-    def __call__(self, images: Images) -> Features:
-        x = nn.relu(_ConvNorm(64, 7, 2, self.dtype, name="stem")(standardise(images)))
-        x = nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
+    def __call__(self, images: Images, fusion: Fusion = NO_FUSION) -> Features:
+        x = nn.relu(
+            _ConvNorm(64, 7, 2, self.dtype, name="stem")(fusion.inputs(standardise(images)))
+        )
+        x = nn.max_pool(fusion.early(x), (3, 3), (2, 2), ((1, 1), (1, 1)))
         for stage, depth in enumerate(self.depths):
             for index in range(depth):
                 step = 2 if stage and not index else 1
@@ -76,6 +81,17 @@ class _ConvNorm(nn.Module):
         return x * scale[None, None, None] + bias[None, None, None]
 
 
+class EarlyResNet(ResNet):
+    """The first two stages, for patches so small that the other two would see a few positions."""
+
+    stride: ClassVar[int] = 8
+
+
+def _read_early(module: EarlyResNet, path: Path) -> tuple[EarlyResNet, Params]:
+    _, params = _read(module.clone(depths=(2, 2, 2, 2)), path)
+    return module, {k: v for k, v in params.items() if not k.startswith(("block3", "block4"))}
+
+
 def _read(module: ResNet, path: Path) -> tuple[ResNet, Params]:
     with open_tensors(path, _timm_name) as file:
         params = {"stem": _read_conv_norm(file, "conv1", "bn1")}
@@ -116,5 +132,6 @@ _18 = HubFile("timm/resnet18.a1_in1k", "491b427b45c94c7fb0e78b5474cc919aff584bbf
 _50 = HubFile("microsoft/resnet-50", "34c2154c194f829b11125337b98c8f5f9965ff19")
 SPECS = (
     BackboneSpec("resnet-18", ResNet((2, 2, 2, 2), bottleneck=False), _18, _read, "Apache-2.0"),
+    BackboneSpec("resnet-18-early", EarlyResNet((2, 2), False), _18, _read_early, "Apache-2.0"),
     BackboneSpec("resnet-50", ResNet((3, 4, 6, 3), bottleneck=True), _50, _read, "Apache-2.0"),
 )

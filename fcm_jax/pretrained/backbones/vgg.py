@@ -1,15 +1,18 @@
 """VGG-16 (Simonyan and Zisserman 2015)."""
 
 from pathlib import Path
+from typing import ClassVar
 
 from flax import linen as nn
 
 from fcm_jax.pretrained.layers import centred_conv, fully_connected
 from fcm_jax.pretrained.options import Layer
 from fcm_jax.pretrained.spec import (
+    NO_FUSION,
     BackboneModule,
     BackboneSpec,
     Features,
+    Fusion,
     HubFile,
     Images,
     Params,
@@ -25,15 +28,16 @@ class Vgg16(BackboneModule):
     """The descriptor is `layer` after its ReLU, or the mean of pool5. The map is pool5."""
 
     layer: Layer = "fc6"
+    first_kernel: ClassVar[tuple[str, ...]] = ("conv1_1", "kernel")
 
     @nn.compact
-    def __call__(self, images: Images) -> Features:
-        x = standardise(images)
+    def __call__(self, images: Images, fusion: Fusion = NO_FUSION) -> Features:
+        x = fusion.inputs(standardise(images))
         for stage, numbers in _STAGES.items():
             for index in range(1, len(numbers) + 1):
                 width, name = min(32 << stage, 512), f"conv{stage}_{index}"
                 x = nn.relu(centred_conv(width, 3, dtype=self.dtype, name=name)(x))
-            x = nn.max_pool(x, (2, 2), (2, 2))
+            x = nn.max_pool(fusion.early(x) if stage == 2 else x, (2, 2), (2, 2))
         x = x.astype("float32")
         return Features(fully_connected(x, self.layer, side=7, widths=(4096, 4096)), x)
 

@@ -1,0 +1,105 @@
+"""Tables as CSV and LaTeX, and figures as PDF. Users' names stay text in each."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TypeAlias
+
+import matplotlib
+import numpy as np
+from jaxtyping import Float
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from fcm_jax import storage
+
+Cell: TypeAlias = str | int | float | None
+
+_LATEX = {mark: f"\\{mark}" for mark in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "`": r"\textasciigrave{}",
+    # After a row's end these two would be read as its options.
+    "[": "{[}",
+    "*": "{*}",
+}
+_MOST_NUMBERED = 20  # columns of a picture of shares
+
+
+def in_percent(*fractions: float | None) -> list[Cell]:
+    return [None if x is None or math.isnan(x) else 100 * float(x) for x in fractions]
+
+
+def as_text(name: str) -> str:
+    """On one line, and without the stray bytes that a file's name may hold."""
+    return re.sub(r"[\s\x00-\x1f]+", " ", name.encode(errors="replace").decode())
+
+
+def write_table(stem: Path, source: str, rows: Sequence[Sequence[Cell]]) -> None:
+    """Writes `stem.csv`, and `stem.tex` with a `tabular`. The first row is the header."""
+    storage.write_text(stem.with_name(f"{stem.name}.csv"), to_csv(rows))
+    header, *body = (" & ".join(map(_latex_cell, row)) + r" \\" for row in rows)
+    columns = "l" + "r" * (len(rows[0]) - 1)
+    lines = [f"% {as_text(source)}", rf"\begin{{tabular}}{{{columns}}}", r"\hline", header]
+    lines += [r"\hline", *body, r"\hline", r"\end{tabular}", ""]
+    storage.write_text(stem.with_name(f"{stem.name}.tex"), "\n".join(lines))
+
+
+def to_csv(rows: Sequence[Sequence[Cell]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(_csv_cell, row) for row in rows)
+    return text.getvalue()
+
+
+def write_pdf(path: Path, figure: Figure) -> None:
+    """With TrueType fonts, which publishers accept and readers can search."""
+    with matplotlib.rc_context({"pdf.fonttype": 42}), storage.replacing(path) as scratch:
+        figure.savefig(scratch, bbox_inches="tight", dpi=200, metadata={"CreationDate": None})
+
+
+def write_confusion(
+    folder: Path, source: str, classes: Sequence[str], counts: Sequence[Sequence[int]]
+) -> None:
+    """`report-confusion`: counts in the tables, and shares of each true class in the figure."""
+    rows: list[list[Cell]] = [[name, *row] for name, row in zip(classes, counts, strict=True)]
+    write_table(folder / "report-confusion", source, [["Truth", *classes], *rows])
+    side = min(2.5 + 0.3 * len(classes), 40)
+    figure = Figure(figsize=(side, side), layout="constrained")
+    axes = figure.subplots()
+    draw_shares(axes, np.divide(counts, np.maximum(np.sum(counts, 1, keepdims=True), 1)), classes)
+    axes.set_yticks(range(len(classes)), map(as_text, classes), parse_math=False)
+    axes.set(xlabel="prediction, % of the row", ylabel="truth")
+    write_pdf(folder / "report-confusion.pdf", figure)
+
+
+def draw_shares(
+    axes: Axes, shares: Float[np.ndarray, "rows columns"], columns: Sequence[str]
+) -> None:
+    """Numbers from 0 to 1 as a shaded table, in percent."""
+    axes.imshow(shares, "Blues", vmin=0, vmax=1, aspect="auto", interpolation="none")
+    names = map(as_text, columns)
+    axes.set_xticks(range(len(columns)), names, rotation=40, ha="right", parse_math=False)
+    for (y, x), share in np.ndenumerate(shares):
+        if share >= 0.005 and len(columns) <= _MOST_NUMBERED:
+            colour = "white" if share > 0.6 else "black"
+            axes.text(x, y, f"{100 * share:.0f}", ha="center", va="center", color=colour, size=8)
+
+
+def _csv_cell(cell: Cell) -> Cell:
+    """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
+    if isinstance(cell, str):
+        return re.sub(r"^(?=\s*[=+\-@])", "'", as_text(cell))
+    return round(cell, 3) if isinstance(cell, float) else cell
+
+
+def _latex_cell(cell: Cell) -> str:
+    if isinstance(cell, str):
+        return re.sub("-(?=-)", "-{}", as_text(cell).translate(str.maketrans(_LATEX)))
+    return "--" if cell is None else f"{cell:,}" if isinstance(cell, int) else f"{cell:.1f}"
