@@ -6,13 +6,13 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import cv2
 import jax
 import numpy as np
 from jaxtyping import Float, Float16, UInt8
 
 from fcm_jax import cache
 from fcm_jax.lightfield.types import Picture
+from fcm_jax.lightfield.windows import resize
 from fcm_jax.pretrained.layers import compiler_options
 from fcm_jax.pretrained.options import Augmentation
 from fcm_jax.pretrained.samples import samples
@@ -27,15 +27,20 @@ _RATIOS = np.array([1 / 4, 1 / 3, 1 / 2, 9 / 16, 11 / 16, 3 / 4, 7 / 8, 1])  # o
 _CHUNK = 4
 
 
-def extract(backbone: Backbone, images: Images) -> Features:
-    """The backbone's forward pass, compiled once for each shape."""
-    return _compiled(backbone.module)({"params": backbone.params}, images)
+def extract(backbone: Backbone, images: Images, local: bool = False) -> Features:
+    """The backbone's forward pass. With `local`, the map holds its `local_descriptors`."""
+    return _compiled(backbone.module, local)({"params": backbone.params}, images)
+
+
+def with_local_descriptors(module: BackboneModule, images: Images) -> Features:
+    descriptor, dense = module(images)
+    return Features(descriptor, module.local_descriptors(dense))
 
 
 @functools.cache
-def _compiled(module: BackboneModule) -> Any:
-    options = compiler_options() if module.convolutional else {}
-    return jax.jit(module.apply, compiler_options=options)
+def _compiled(module: BackboneModule, local: bool) -> Any:
+    apply = functools.partial(module.apply, method=with_local_descriptors if local else None)
+    return jax.jit(apply, compiler_options=compiler_options() if module.convolutional else {})
 
 
 class SceneFeatures(NamedTuple):
@@ -81,20 +86,20 @@ class FeatureExtractor:
         self, patches: UInt8[np.ndarray, "B S S 3"], zoom: float
     ) -> Float16[np.ndarray, "B D"]:
         """Each patch's descriptor. The backbone sees it enlarged, and nothing around it."""
-        side = self._multiple(zoom * patches.shape[1])
+        side = self.multiple(zoom * patches.shape[1])
 
         def compute() -> np.ndarray:
-            sized = np.stack([_resize(patch, side, side) for patch in patches])
+            sized = np.stack([resize(patch, side, side) for patch in patches])
             sized = np.pad(sized, ((0, -len(sized) % _CHUNK), (0, 0), (0, 0), (0, 0)))
             chunks = sized.reshape(-1, _CHUNK, side, side, 3)
             found = [extract(self.backbone, chunk).descriptor for chunk in chunks]
             return np.concatenate(found)[: len(patches)].astype(np.float16)
 
-        return self._fetch(compute, "patches", side, patches)
+        return self._fetch(compute, "unrounded patches", side, patches)
 
-    def of_scene(self, view: Picture) -> SceneFeatures:
-        """The whole view, at the extractor's detail or else at one size however large it is."""
-        shape, stride = view.shape[:2], self.backbone.module.stride
+    def scene_grid(self, shape: tuple[int, ...]) -> tuple[int, int]:
+        """The rows and columns of cells: at the extractor's detail, or else about 23 by 16."""
+        stride = self.backbone.module.stride
         if self.detail:
             cells = self.detail(max(shape))
             ratio = _RATIOS[np.abs(np.log(_RATIOS * max(shape) / min(shape))).argmin()]
@@ -103,20 +108,25 @@ class FeatureExtractor:
         else:
             aspect = _ASPECTS[np.abs(np.log(_ASPECTS * shape[0] / shape[1])).argmin()]
             rows, columns = (
-                self._multiple(math.sqrt(_SCENE_AREA * a)) // stride for a in (1 / aspect, aspect)
+                self.multiple(math.sqrt(_SCENE_AREA * a)) // stride for a in (1 / aspect, aspect)
             )
+        return rows, columns
+
+    def of_scene(self, view: Picture) -> SceneFeatures:
+        (rows, columns), stride = self.scene_grid(view.shape[:2]), self.backbone.module.stride
         height, width = rows * stride, columns * stride
 
         def compute() -> np.ndarray:
-            descriptor, dense = extract(self.backbone, _resize(view, height, width)[None])
+            descriptor, dense = extract(self.backbone, resize(view, height, width)[None])
             parts = [np.reshape(part, (-1, dense.shape[-1])) for part in (dense, descriptor)]
             return np.concatenate(parts).astype(np.float16)
 
-        stored = self._fetch(compute, "scene", height, width, view)
+        stored = self._fetch(compute, "unrounded scene", height, width, view)
         cells = rows * columns
         return SceneFeatures(stored[cells:].ravel(), stored[:cells].reshape(rows, columns, -1))
 
-    def _multiple(self, length: float) -> int:
+    def multiple(self, length: float) -> int:
+        """The nearest length that the backbone takes."""
         stride = self.backbone.module.stride
         return max(1, round(length / stride)) * stride
 
@@ -134,10 +144,10 @@ class FeatureExtractor:
         )
 
 
-def _resize(picture: Picture, height: int, width: int) -> Picture:
-    shrinking = height * width < picture.shape[0] * picture.shape[1]
-    method = cv2.INTER_AREA if shrinking else cv2.INTER_CUBIC
-    return cv2.resize(picture, (width, height), interpolation=method)
+def blending_matrix(fractions: Float[np.ndarray, " n"], size: int) -> Float[np.ndarray, "n size"]:
+    """What `SceneFeatures.at` does along one axis."""
+    (before, after, weight), cells = _neighbours(fractions, size), np.eye(size, dtype=np.float32)
+    return cells[before] + weight[:, None] * (cells[after] - cells[before])
 
 
 def _neighbours(fractions: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -1,5 +1,6 @@
 """Layers that several backbones share."""
 
+import functools
 from typing import Any
 
 import jax
@@ -32,13 +33,29 @@ def _convolve(
     (_, height, width, _), size = x.shape, len(kernel)
     if jax.default_backend() != "cpu" or height * width > _SMALL_MAP:
         return jax.lax.conv_general_dilated(x, kernel, steps, pads, **rest)
-    padded = jnp.pad(x, ((0, 0), *pads, (0, 0)))
-    taps = [
-        padded[:, i : i + height : steps[0], j : j + width : steps[1]]
-        for i in range(size)
-        for j in range(size)
-    ]
+    taps = _taps(jnp.pad(x, ((0, 0), *pads, (0, 0))), size, steps[0])
     return jnp.concatenate(taps, -1) @ kernel.reshape(-1, kernel.shape[-1])
+
+
+def max_pool(
+    x: Float[Array, "B H W C"], size: int, step: int, pads: Any = ((0, 0), (0, 0))
+) -> Float[Array, "B h w C"]:
+    """`nn.max_pool` of a ReLU's outputs, in operations that the ONNX converter gets right."""
+    return functools.reduce(jnp.maximum, _taps(jnp.pad(x, ((0, 0), *pads, (0, 0))), size, step))
+
+
+def _taps(x: Float[Array, "B H W C"], size: int, step: int) -> list[Float[Array, "B h w C"]]:
+    """What each place of a sliding window sees."""
+    batch, height, width, channels = x.shape
+    return [
+        jax.lax.slice(
+            x,
+            (0, i, j, 0),
+            (batch, height - size + 1 + i, width - size + 1 + j, channels),
+            (1, step, step, 1),
+        )
+        for i, j in np.ndindex(size, size)
+    ]
 
 
 def fully_connected(

@@ -2,6 +2,9 @@
 
 from typing import Literal, TypeAlias
 
+JOIN_MARK = "+"
+"""Between the names of backbones whose descriptors a probe joins."""
+
 Layer: TypeAlias = Literal["pool5", "fc6", "fc7"]
 """Where a network with fully connected layers ends. At `pool5` it has none of their weights."""
 

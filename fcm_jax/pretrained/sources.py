@@ -17,13 +17,16 @@ log = logging.getLogger(__name__)
 HUB_FILE = "model.safetensors"
 
 
-def find_weights(name: str, given: Path | None = None) -> Path:
-    """The weights file. `given` is the file or its folder; only a first use needs the network."""
+def find_weights(name: str, given: Path | None = None, hub_file: str = HUB_FILE) -> Path:
+    """The weights file, or another file of its repository. Only a first use needs the network.
+
+    `given` is the file or its folder.
+    """
     source, licence = BACKBONES[name].source, BACKBONES[name].licence
     address = (
         source
         if isinstance(source, str)
-        else "https://huggingface.co/{}/resolve/{}/{}".format(*source, HUB_FILE)
+        else "https://huggingface.co/{}/resolve/{}/{}".format(*source, hub_file)
     )
     file_name = address.rpartition("/")[2]
     if given is not None:
@@ -42,23 +45,23 @@ def find_weights(name: str, given: Path | None = None) -> Path:
     if isinstance(source, str):
         raise InputError(f"the weights of {name} are {licence}. {remedy}")
     try:
-        return _download(source, licence)
+        return _download(source, hub_file, licence)
     except Exception as error:  # The hub's HTTP client, and so its errors, vary by release.
         raise InputError(
             f"the weights of {name} could not be downloaded ({type(error).__name__}). {remedy}"
         ) from error
 
 
-def _download(source: HubFile, licence: str) -> Path:
+def _download(source: HubFile, hub_file: str, licence: str) -> Path:
     repository, revision = source
-    cached = huggingface_hub.try_to_load_from_cache(repository, HUB_FILE, revision=revision)
+    cached = huggingface_hub.try_to_load_from_cache(repository, hub_file, revision=revision)
     if isinstance(cached, str):
         return Path(cached)
     # One request with no retries first, so that a machine with no network hears at once.
-    address = huggingface_hub.hf_hub_url(repository, HUB_FILE, revision=revision)
+    address = huggingface_hub.hf_hub_url(repository, hub_file, revision=revision)
     try:
         size = huggingface_hub.get_hf_file_metadata(address, timeout=HF_HUB_ETAG_TIMEOUT).size or 0
         log.info(f"Downloading {repository} ({size // 10**6} MB, {licence}), once.")
     except HfHubHTTPError:  # The hub did answer, and its client knows which answers to retry.
         log.info(f"Waiting for the model hub to serve {repository}.")
-    return Path(huggingface_hub.hf_hub_download(repository, HUB_FILE, revision=revision))
+    return Path(huggingface_hub.hf_hub_download(repository, hub_file, revision=revision))

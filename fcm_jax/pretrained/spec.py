@@ -49,6 +49,8 @@ class BackboneModule(nn.Module):
     """Of the convolutions."""
     stride: ClassVar[int] = 32
     convolutional: ClassVar[bool] = True
+    square: ClassVar[bool] = False
+    """Whether it was trained on whole pictures that were stretched to a square."""
     first_kernel: ClassVar[tuple[str, ...]] = ()
     """The path of a convolutional backbone's first filters among its parameters."""
     int8_layers: ClassVar[tuple[str, ...]] = ()
@@ -72,6 +74,10 @@ class BackboneModule(nn.Module):
     @nn.nowrap
     def with_geometry(self, geometry: str) -> Self:
         raise NotImplementedError
+
+    def local_descriptors(self, dense: Float[Array, "... C"]) -> Float[Array, "... C"]:
+        """Each cell of the map, in the terms of the descriptor's last channels."""
+        return dense
 
     def __call__(self, images: Images, fusion: Fusion = NO_FUSION) -> Features:
         raise NotImplementedError

@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,12 @@ class Tensors:
         self.unread.discard(name)
         return np.asarray(self._file.get_tensor(self._names[name]), np.float32)
 
+    def rows(self, name: str, indices: Sequence[int]) -> np.ndarray:
+        """Some rows of a large table, without reading the rest."""
+        self.unread.discard(name)
+        table = self._file.get_slice(self._names[name])
+        return np.concatenate([table[i : i + 1] for i in indices], dtype=np.float32)
+
     def kernel(self, name: str) -> np.ndarray:
         """[out, in, ...window] becomes [...window, in, out]."""
         return np.moveaxis(self[f"{name}.weight"], (0, 1), (-1, -2))
@@ -41,10 +47,13 @@ class Tensors:
 
 
 @contextlib.contextmanager
-def open_tensors(path: Path, rename: Callable[[str], str] = str) -> Iterator[Tensors]:
-    """Raises ValueError at the end if the file has layers that were not read."""
+def open_tensors(
+    path: Path, rename: Callable[[str], str] = str, part: str = ""
+) -> Iterator[Tensors]:
+    """The tensors whose names start with `part`. Raises ValueError if layers are left unread."""
     with safetensors.safe_open(path, framework="numpy") as file:
-        tensors = Tensors(file, {rename(name): name for name in file.keys()})  # noqa: SIM118
+        names = [name for name in file.keys() if name.startswith(part)]  # noqa: SIM118
+        tensors = Tensors(file, {rename(name.removeprefix(part)): name for name in names})
         yield tensors
     # A deeper network has all the tensors of a shallower one, and would run without complaint.
     if extra := sorted(name for name in tensors.unread if not _UNUSED.search(name)):

@@ -3,6 +3,7 @@
 import dataclasses
 import logging
 import zlib
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -16,8 +17,8 @@ from scipy.io.matlab import MatReadError
 from fcm_jax import storage
 from fcm_jax.errors import InputError
 from fcm_jax.pretrained import quantization
-from fcm_jax.pretrained.backbones import BACKBONES, build_backbone
-from fcm_jax.pretrained.options import BackbonePrecision, Layer
+from fcm_jax.pretrained.backbones import BACKBONES, build_backbone, split_joined
+from fcm_jax.pretrained.options import JOIN_MARK, BackbonePrecision, Layer
 from fcm_jax.pretrained.sources import find_weights
 from fcm_jax.pretrained.spec import INPUT_SIZE, BackboneModule, Params
 
@@ -71,6 +72,20 @@ def load_backbone(
                 "It pays with JAX 0.12 or later, on a processor with VNNI."
             )
     return Backbone(name, module, params, fingerprint.result(), precision)
+
+
+def load_joined(
+    names: str,
+    weights: Path | None = None,
+    layer: Layer | None = None,
+    precision: BackbonePrecision = "float32",
+) -> tuple[Backbone, ...]:
+    """The backbones of a name such as "dinov2-base+siglip2-base"."""
+    return tuple(load_backbone(n, weights, at, precision) for n, at in split_joined(names, layer))
+
+
+def joined_fingerprint(backbones: Sequence[Backbone]) -> str:
+    return JOIN_MARK.join(backbone.fingerprint for backbone in backbones)
 
 
 def _check(module: BackboneModule, params: Params) -> None:

@@ -4,7 +4,7 @@ import importlib
 import pkgutil
 
 from fcm_jax.errors import InputError
-from fcm_jax.pretrained.options import Layer
+from fcm_jax.pretrained.options import JOIN_MARK, Layer
 from fcm_jax.pretrained.spec import BackboneModule, BackboneSpec
 
 BACKBONES: dict[str, BackboneSpec] = {
@@ -27,3 +27,12 @@ def build_backbone(name: str, layer: Layer | None = None) -> BackboneModule:
 def trunk_layer(name: str) -> Layer | None:
     """The layer at which a backbone takes pictures of any size."""
     return "pool5" if build_backbone(name).fully_connected else None
+
+
+def split_joined(names: str, layer: Layer | None) -> list[tuple[str, Layer | None]]:
+    """Each backbone of a joined name, with `layer` for those that have such layers."""
+    deep = {name: build_backbone(name).fully_connected for name in names.split(JOIN_MARK)}
+    parts = [(name, layer if deep[name] or not any(deep.values()) else None) for name in deep]
+    for part in parts:
+        build_backbone(*part)
+    return parts

@@ -13,7 +13,7 @@ import scipy.io
 from flax import linen as nn
 from jaxtyping import Array, Float
 
-from fcm_jax.pretrained.layers import fully_connected
+from fcm_jax.pretrained.layers import fully_connected, max_pool
 from fcm_jax.pretrained.options import Layer
 from fcm_jax.pretrained.spec import (
     INPUT_SIZE,
@@ -120,8 +120,9 @@ CNN_S = (
 
 
 def _normalise_responses(x: Float[Array, "B h w C"], norm: ResponseNorm) -> Float[Array, "B h w C"]:
-    window = (1, 1, 1, norm.channels)
-    energy = jax.lax.reduce_window(x * x, 0.0, jax.lax.add, window, (1, 1, 1, 1), "SAME")
+    margins = ((norm.channels - 1) // 2, norm.channels // 2)
+    squares = jnp.pad(x * x, ((0, 0), (0, 0), (0, 0), margins))
+    energy = sum(squares[..., i : i + x.shape[-1]] for i in range(norm.channels))
     return x / (norm.offset + norm.scale * energy) ** norm.power
 
 
@@ -131,7 +132,7 @@ def _max_pool(x: Float[Array, "B H W C"], pool: Window) -> Float[Array, "B h w C
         (before, max(after, pool.size - length - before))
         for length, (before, after) in zip(x.shape[1:3], pool.padding, strict=True)
     ]
-    return nn.max_pool(x, (pool.size, pool.size), (pool.step, pool.step), padding)
+    return max_pool(x, pool.size, pool.step, padding)
 
 
 def _read(module: Chatfield, path: Path) -> tuple[Chatfield, Params]:

@@ -8,9 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import linen as nn
-from jaxtyping import Array, Float
 
-from fcm_jax.pretrained.quantization import Linear
 from fcm_jax.pretrained.spec import (
     NO_FUSION,
     BackboneModule,
@@ -23,10 +21,15 @@ from fcm_jax.pretrained.spec import (
     standardise,
 )
 from fcm_jax.pretrained.torch_weights import Tensors, open_tensors
+from fcm_jax.pretrained.transformer import (
+    INT8_LAYERS,
+    Block,
+    layer_norm,
+    read_joined,
+    resize_positions,
+)
 
 _TRAINED_GRID = 37
-_HEAD_WIDTH = 64
-_LONG_SEQUENCE = 400  # tokens
 
 
 class DinoV2(BackboneModule):
@@ -40,7 +43,7 @@ class DinoV2(BackboneModule):
     """Its tokens, after the last norm, stand before the last block's in the map."""
     stride: ClassVar[int] = 14
     convolutional: ClassVar[bool] = False
-    int8_layers: ClassVar[tuple[str, ...]] = ("qkv", "project", "expand", "contract")
+    int8_layers: ClassVar[tuple[str, ...]] = INT8_LAYERS
 
     @nn.nowrap
     def with_earlier_block(self) -> Self:
@@ -61,70 +64,18 @@ class DinoV2(BackboneModule):
             # This variant was trained with antialiased resampling, which JAX's is.
             positions = jax.image.resize(positions, (rows, columns, self.width), "cubic")
         else:
-            positions = _resize(positions, rows, columns)
+            positions = resize_positions(positions, rows, columns)
 
         grid = nn.Dense(self.width, name="embed")(patches) + positions[None]
         first = jnp.broadcast_to(extra, (batch, *extra.shape))
         tokens = jnp.concatenate([first, grid.reshape(batch, -1, self.width)], axis=1)
-        norm, maps = _norm("norm"), []
+        norm, maps = layer_norm("norm"), []
         for index in range(self.depth):
-            tokens = _Block(name=f"block{index}")(tokens)
+            tokens = Block(name=f"block{index}")(tokens)
             if index + 1 in (self.earlier_block, self.depth):
                 maps.append(norm(tokens)[:, len(extra) :])
         descriptor = jnp.concatenate([norm(tokens[:, 0]), maps[-1].mean(axis=1)], axis=-1)
         return Features(descriptor, jnp.concatenate(maps, -1).reshape(batch, rows, columns, -1))
-
-
-class _Block(nn.Module):
-    """A pre-norm block. The published layer scales are folded into `project` and `contract`."""
-
-    @nn.compact
-    def __call__(self, tokens: Float[Array, "B T C"]) -> Float[Array, "B T C"]:
-        width = tokens.shape[-1]
-        mixed = _attend(Linear(3 * width, name="qkv")(_norm("norm1")(tokens)))
-        tokens += Linear(width, name="project")(mixed)
-        hidden = _gelu(Linear(4 * width, name="expand")(_norm("norm2")(tokens)))
-        return tokens + Linear(width, name="contract")(hidden)
-
-
-def _attend(qkv: Float[Array, "B T 3*C"]) -> Float[Array, "B T C"]:
-    query, key, value = einops.rearrange(qkv, "b t (n h d) -> n h b t d", n=3, d=_HEAD_WIDTH)
-
-    def attend(head: tuple[Array, Array, Array]) -> Array:
-        query, key, value = head
-        return (
-            jax.nn.softmax(jnp.einsum("...qd,...kd->...qk", query * _HEAD_WIDTH**-0.5, key)) @ value
-        )
-
-    # On a long sequence all heads' weights at once would take gigabytes.
-    heads = (query, key, value)
-    mixed = jax.lax.map(attend, heads) if qkv.shape[1] > _LONG_SEQUENCE else attend(heads)
-    return einops.rearrange(mixed, "h b t d -> b t (h d)")
-
-
-def _gelu(x: Array) -> Array:
-    return 0.5 * x * (1 + jax.lax.erf(x * 0.5**0.5))
-
-
-def _norm(name: str) -> nn.Module:
-    return nn.LayerNorm(epsilon=1e-6, name=name)
-
-
-def _resize(grid: Float[Array, "n n C"], rows: int, columns: int) -> Float[Array, "rows columns C"]:
-    size = len(grid)
-    return jnp.einsum("ry,cx,yxd->rcd", _bicubic(size, rows), _bicubic(size, columns), grid)
-
-
-def _bicubic(old: int, new: int) -> Float[np.ndarray, "new old"]:
-    """PyTorch's resampling, which the weights expect: a = -0.75, where JAX's has a = -0.5."""
-    a = -0.75
-    centres = (np.arange(new)[:, None] + 0.5) * old / new - 0.5
-    taps = np.floor(centres).astype(int) + np.arange(-1, 3)
-    d = np.abs(taps - centres)
-    weights = np.where(d <= 1, ((a + 2) * d - a - 3) * d * d + 1, a * (((d - 5) * d + 8) * d - 4))
-    matrix = np.zeros((new, old), np.float32)
-    np.add.at(matrix, (np.arange(new)[:, None], taps.clip(0, old - 1)), weights)
-    return matrix
 
 
 def _read(module: DinoV2, path: Path) -> tuple[DinoV2, Params]:
@@ -145,7 +96,7 @@ def _read(module: DinoV2, path: Path) -> tuple[DinoV2, Params]:
 
 
 def _read_block(file: Tensors, at: str) -> Params:
-    qkv = [file.dense(f"{at}.attention.attention.{part}") for part in ("query", "key", "value")]
+    """The published layer scales are folded into `project` and `contract`."""
 
     def scaled(name: str, number: int) -> Params:
         scale = file[f"{at}.layer_scale{number}.lambda1"]
@@ -154,7 +105,7 @@ def _read_block(file: Tensors, at: str) -> Params:
 
     return {
         "norm1": file.layer_norm(f"{at}.norm1"),
-        "qkv": {key: np.concatenate([part[key] for part in qkv], axis=-1) for key in qkv[0]},
+        "qkv": read_joined(file, f"{at}.attention.attention.{{}}", ("query", "key", "value")),
         "project": scaled("attention.output.dense", 1),
         "norm2": file.layer_norm(f"{at}.norm2"),
         "expand": file.dense(f"{at}.mlp.fc1"),

@@ -8,7 +8,7 @@ import numpy as np
 from flax import linen as nn
 from jaxtyping import Array, Float
 
-from fcm_jax.pretrained.layers import centred_conv
+from fcm_jax.pretrained.layers import centred_conv, max_pool
 from fcm_jax.pretrained.spec import (
     NO_FUSION,
     BackboneModule,
@@ -35,7 +35,7 @@ class ResNet(BackboneModule):
         x = nn.relu(
             _ConvNorm(64, 7, 2, self.dtype, name="stem")(fusion.inputs(standardise(images)))
         )
-        x = nn.max_pool(fusion.early(x), (3, 3), (2, 2), ((1, 1), (1, 1)))
+        x = max_pool(fusion.early(x), 3, 2, ((1, 1), (1, 1)))
         for stage, depth in enumerate(self.depths):
             for index in range(depth):
                 step = 2 if stage and not index else 1

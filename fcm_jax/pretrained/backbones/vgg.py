@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from flax import linen as nn
 
-from fcm_jax.pretrained.layers import centred_conv, fully_connected
+from fcm_jax.pretrained.layers import centred_conv, fully_connected, max_pool
 from fcm_jax.pretrained.options import Layer
 from fcm_jax.pretrained.spec import (
     NO_FUSION,
@@ -37,7 +37,7 @@ class Vgg16(BackboneModule):
             for index in range(1, len(numbers) + 1):
                 width, name = min(32 << stage, 512), f"conv{stage}_{index}"
                 x = nn.relu(centred_conv(width, 3, dtype=self.dtype, name=name)(x))
-            x = nn.max_pool(fusion.early(x) if stage == 2 else x, (2, 2), (2, 2))
+            x = max_pool(fusion.early(x) if stage == 2 else x, 2, 2)
         x = x.astype("float32")
         return Features(fully_connected(x, self.layer, side=7, widths=(4096, 4096)), x)
 
