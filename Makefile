@@ -31,5 +31,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/installed-for-tests: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) '.[tfds,test]'
+	$(INSTALL) '.[tfds,onnx,test]'
 	touch $@ .venv/installed

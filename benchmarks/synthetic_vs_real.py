@@ -20,7 +20,7 @@ import tyro
 from tqdm import tqdm
 
 from fcm_jax.lightfield.types import ReadOptions
-from fcm_jax.pretrained.weights import load_backbone
+from fcm_jax.pretrained.weights import load_joined
 from fcm_jax.probe import splits, svm
 from fcm_jax.probe.datasets import Item, collect
 from fcm_jax.probe.pictures import Pictures
@@ -63,7 +63,7 @@ class Study:
 
     def __init__(self, items: Sequence[Item], backbone: str) -> None:
         self.pictures = Pictures(items, ReadOptions())
-        rows = self.pictures.features(items, load_backbone(backbone), Recipe().testing)
+        rows = self.pictures.features(items, load_joined(backbone), Recipe().testing)
         self._rows = {item.path: row for item, row in zip(items, rows, strict=True)}
 
     def test(

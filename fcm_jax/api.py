@@ -33,6 +33,8 @@ def evaluate(
 
 
 def _parse(kind: type[Any], options: dict[str, Any]) -> Any:
+    if isinstance(options.get("classes"), list | tuple):
+        options["classes"] = ",".join(options["classes"])
     options["read"] = {name: options.pop(name) for name in vars(DataOptions()) if name in options}
     for name in ("data", "plugin", *(["split"] if kind is TrainOptions else [])):  # one or several
         value = options.get(name) or ()

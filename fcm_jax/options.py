@@ -12,6 +12,13 @@ Plugins: TypeAlias = Annotated[
     conf.UseAppendAction[tuple[Path, ...]],
     conf.arg(metavar="FILE.py", help="A Python file that registers models. May be repeated."),
 ]
+ClassWords: TypeAlias = Annotated[
+    str | None,
+    conf.arg(
+        metavar="A,B=WORD/WORD",
+        help="Materials named in words, such as brick,moss,ceramic=porcelain/tile.",
+    ),
+]
 Data: TypeAlias = Annotated[conf.UseAppendAction[tuple[str, ...]], conf.arg(metavar="SOURCE")]
 
 

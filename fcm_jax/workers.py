@@ -19,8 +19,15 @@ def prefetch(function: Callable[[Item], Result], items: Iterable[Item]) -> Itera
     pending: collections.deque[Future[Result]] = collections.deque()
     pool = ThreadPoolExecutor(_THREADS)
     try:
-        for item in items:
-            pending.append(pool.submit(function, item))
+        source = iter(items)
+        while True:
+            try:
+                pending.append(pool.submit(function, next(source)))
+            except StopIteration:
+                break
+            except Exception:  # The items before the one that failed still have their results.
+                yield from (future.result() for future in pending)
+                raise
             if len(pending) > _THREADS:
                 yield pending.popleft().result()
         while pending:

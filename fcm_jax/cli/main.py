@@ -14,11 +14,12 @@ from fcm_jax.errors import InputError, describe_error
 
 # Each is a module here with `main(argv) -> int`, imported only when it runs.
 COMMANDS = {
-    "predict": "write a material map for light fields or photographs",
+    "predict": "write a material map for light fields, photographs or videos",
     "inspect": "show how a light field or a data folder is read",
     "views": "write the central views of a data folder, for labelling",
     "train": "train a patch classifier or a dense model",
     "eval": "score a trained model and write a report",
+    "export": "write a model as one ONNX or JAX file",
     "probe": "fit linear SVMs on pretrained features",
     "synth": "render labelled synthetic light fields",
     "ablate": "compare view counts, depths and models over several seeds",

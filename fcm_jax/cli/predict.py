@@ -1,9 +1,10 @@
 """`fcm predict`."""
 
 import dataclasses
+import itertools
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import tyro
 
@@ -11,12 +12,9 @@ from fcm_jax.cli import process
 from fcm_jax.errors import InputError, describe_error
 from fcm_jax.lightfield.types import ReadOptions
 from fcm_jax.models.spec import load_plugins
-from fcm_jax.options import Plugins
+from fcm_jax.options import ClassWords, Plugins
 from fcm_jax.pretrained.options import BackbonePrecision
 from fcm_jax.workers import prefetch
-
-if TYPE_CHECKING:
-    from fcm_jax.inference.prediction import Prediction
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,11 +22,12 @@ class Arguments:
     """Writes a material map, an overlay and a summary for each input."""
 
     inputs: tyro.conf.Positional[tuple[Path, ...]]
-    """Light fields or photographs: files, folders of views, or folders of scenes."""
+    """Light fields, photographs or videos: files, folders of views, or folders of scenes."""
     out: Path
     """The folder to write to."""
     checkpoint: Path | None = None
     """A run, one of its steps, or the output of `fcm probe`. Unset: the shipped model."""
+    classes: ClassWords = None
     probabilities: bool = False
     """Also save each pixel's class probabilities."""
     features: bool = False
@@ -38,7 +37,7 @@ class Arguments:
     detail: int | None = None
     """Cells along the longer side, up to 96. Unset: 24, 32 or 48, by the picture's size."""
     precision: BackbonePrecision | None = None
-    """Of a frozen DINOv2; int8 is faster with a recent JAX and processor. Unset: as trained."""
+    """Of a frozen transformer; int8 is faster with a recent JAX and CPU. Unset: as trained."""
     plugin: Plugins = ()
     read: tyro.conf.OmitArgPrefixes[ReadOptions] = dataclasses.field(default_factory=ReadOptions)
 
@@ -51,6 +50,8 @@ def main(argv: list[str]) -> int:
     process.keep_compiled_programs()
     from fcm_jax.inference import files
     from fcm_jax.inference.predictor import Predictor
+    from fcm_jax.inference.video_files import map_video
+    from fcm_jax.lightfield.video import is_video
 
     load_plugins(arguments.plugin)
     failures, sources = 0, []
@@ -60,10 +61,13 @@ def main(argv: list[str]) -> int:
         except (InputError, OSError) as error:
             failures += _report(describe_error(error))
     predictor = Predictor.load(
-        arguments.checkpoint, detail=arguments.detail, precision=arguments.precision
+        arguments.checkpoint,
+        classes=arguments.classes,
+        detail=arguments.detail,
+        precision=arguments.precision,
     )
     if arguments.features and not predictor.model.has_features:
-        raise InputError("a classifier of `fcm probe` has no such features. Leave out --features.")
+        raise InputError("only a run or the shipped model has such features. Leave out --features.")
     for note in predictor.model.notes:
         print(note)
 
@@ -71,20 +75,28 @@ def main(argv: list[str]) -> int:
         raise InputError(f"--out {arguments.out} is a file. Give a folder.")
     arguments.out.mkdir(parents=True, exist_ok=True)
 
+    arrays = {"probabilities": arguments.probabilities, "features": arguments.features}
+
     def make_map(job: files.Job) -> list[str] | InputError | OSError:
         """The lines to print. Several run at once, so that files are read and written meanwhile."""
         try:
-            found = predictor.predict(job.source, refine=arguments.refine, options=arguments.read)
-            files.write_outputs(
-                job, found, probabilities=arguments.probabilities, features=arguments.features
-            )
+            if is_video(job.source):
+                summary = map_video(job, predictor, refine=arguments.refine, **arrays)
+            else:
+                found = predictor.predict(
+                    job.source, refine=arguments.refine, options=arguments.read
+                )
+                summary = files.write_outputs(job, found, **arrays)
         except (InputError, OSError) as error:
             return error
-        notes = (f"  {note}" for note in found.notes[len(predictor.model.notes) :])
-        return [f"{job.stem}: {_describe(found)}; {job.file('.overlay.png')}", *notes]
+        drawn = job.file(".overlay.mp4" if is_video(job.source) else ".overlay.png")
+        notes = (f"  {note}" for note in summary["notes"][len(predictor.model.notes) :])
+        return [f"{job.stem}: {_describe(summary)}; {drawn}", *notes]
 
-    done = 0
-    for result in prefetch(make_map, files.plan_jobs(sources, arguments.out)):
+    done, jobs = 0, files.plan_jobs(sources, arguments.out)
+    of_pictures = prefetch(make_map, (job for job in jobs if not is_video(job.source)))
+    of_videos = (make_map(job) for job in jobs if is_video(job.source))  # each has its own threads
+    for result in itertools.chain(of_pictures, of_videos):
         if isinstance(result, list):
             done += 1
             print(*result, sep="\n", flush=True)
@@ -95,12 +107,12 @@ def main(argv: list[str]) -> int:
     return 1 if failures else 0
 
 
-def _describe(prediction: "Prediction") -> str:
+def _describe(summary: dict[str, Any]) -> str:
     """The main material, and then whatever else covers a tenth of the picture."""
-    (main, shares) = prediction.material, prediction.shares
+    main, shares = summary["material"], summary["shares"]
     names = dict.fromkeys([main, *(name for name in shares if shares[name] >= 0.1)])
     areas = ", ".join(f"{name} {shares[name]:.0%}" for name in names)
-    return f"{areas} of the area; confidence {prediction.confidence:.2f}"
+    return f"{areas} of the area; confidence {summary['confidence']:.2f}"
 
 
 def _report(problem: str) -> int:

@@ -14,6 +14,7 @@ from fcm_jax.data.roles import children, is_mask_folder, subfolders
 from fcm_jax.errors import InputError
 from fcm_jax.lightfield import reading
 from fcm_jax.lightfield.types import OTHER_NAME, ReadOptions
+from fcm_jax.lightfield.video import is_video
 from fcm_jax.text import format_count, format_list, normalize_name
 
 log = logging.getLogger(__name__)
@@ -108,17 +109,19 @@ def list_folder(folder: Path) -> Listing:
     return Listing([e for e in entries if e.mask or e.material], classes_file, notes + mask_notes)
 
 
-def find_pictures(folder: Path, options: ReadOptions) -> list[Path]:
+def find_pictures(folder: Path, options: ReadOptions, videos: bool = False) -> list[Path]:
     """For commands that need no classes: the folder if it is one scene, else those below it."""
     if reading.is_scene(folder, options):
         return [folder]
     skipped: list[Path] = []
     found = list(_walk(folder, skipped, frozenset()))
-    if unread := [p for p in skipped if not roles.is_derived(p) and p.suffix.lower() != ".json"]:
+    unread = [p for p in skipped if not roles.is_derived(p) and p.suffix.lower() != ".json"]
+    clips = list(filter(is_video, unread)) if videos else []
+    if unread := [path for path in unread if path not in clips]:
         names = format_list((path.relative_to(folder) for path in unread), 10)
         log.info(f"Skipped {format_count(len(unread), 'file')} of {folder}: {names}.")
     masks = _masks_beside(found, folder)
-    return [path for path in found if path not in masks]
+    return [path for path in found if path not in masks] + clips
 
 
 def scene_folder(folder: Path) -> Path:

@@ -8,7 +8,15 @@ from fcm_jax.errors import InputError
 from fcm_jax.lightfield.masks import MASK_SUFFIXES
 from fcm_jax.text import normalize_name
 
-OUTPUT_ENDINGS = (".labels.png", ".overlay.png", ".probabilities.npy", ".features.npy")
+OUTPUT_ENDINGS = (
+    ".labels.png",
+    ".overlay.png",
+    ".probabilities.npy",
+    ".features.npy",
+    ".overlay.mp4",
+    ".shares.csv",
+    ".frames",
+)
 """Of the files that `fcm predict` writes beside each `.json`."""
 
 _MASK_WORD = r"(label|mask|gt|ground[ _-]?truth|annotation|seg|segmentation)s?([ _-]?maps?)?"
@@ -78,7 +86,8 @@ def is_bare_mask(path: Path) -> bool:
 def is_derived(path: Path) -> bool:
     """Whether some program made this from a scene or its labels, so that it is neither."""
     if path.is_dir():
-        return bool(_DERIVED_FOLDER.fullmatch(normalize_name(path.name)))
+        is_output = path.suffix == ".frames" and path.with_suffix(".shares.csv").exists()
+        return is_output or bool(_DERIVED_FOLDER.fullmatch(normalize_name(path.name)))
     if _ADE_INSTANCE.fullmatch(normalize_name(path.stem)):
         raise InputError(
             f"{path}: this is the full ADE20K layout, whose masks hold object instances. Use its "

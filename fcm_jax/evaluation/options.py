@@ -9,7 +9,7 @@ from tyro.conf import OmitArgPrefixes
 from fcm_jax.errors import InputError
 from fcm_jax.lightfield.types import DataOptions
 from fcm_jax.models.config import Task
-from fcm_jax.options import Data, Plugins
+from fcm_jax.options import ClassWords, Data, Plugins
 from fcm_jax.pretrained.options import BackbonePrecision
 
 SplitName: TypeAlias = Literal["test", "validation", "train", "all"]
@@ -24,19 +24,22 @@ _FOR_RUNS = {
 
 @dataclasses.dataclass(frozen=True)
 class EvalOptions:
-    """Scores a trained model or a folder of maps, and writes metrics.json and report.html."""
+    """Scores a trained model, given maps or words, and writes metrics.json and report.html."""
 
     checkpoint: Path | None = None
     """A run folder, for its best step; one step's folder; or "shipped"."""
     maps: Path | None = None
     """In place of --checkpoint: a folder of label maps that any method made of --data."""
+    words: bool = False
+    """In place of --checkpoint: the names of the data's classes as words, with no training."""
+    classes: ClassWords = None
     data: Data = ()
     """lf_material, synthetic or a scene folder; may be repeated. Unset: the run's own data."""
     split: SplitName = "test"
     """Of the run. In other data, test is every scene that the run has never seen."""
     out: Path | None = None
     """Unset: eval/ in the run folder, or a name such as eval-train/ for another evaluation. For
-    --maps, eval-maps-NAME/ in the current folder."""
+    --maps or words, a folder in the current folder."""
     task: Task | None = None
     """segment scores a patch model's maps. Unset: what the run was trained for."""
     convert: bool | None = None
@@ -48,13 +51,13 @@ class EvalOptions:
     detail: int | None = None
     """Cells along the longer side, up to 96. Unset: 24, 32 or 48, by the picture's size."""
     precision: BackbonePrecision | None = None
-    """Of a frozen DINOv2; int8 is faster with a recent JAX and processor. Unset: as trained."""
+    """Of a frozen transformer; int8 is faster with a recent JAX and CPU. Unset: as trained."""
     plugin: Plugins = ()
     read: OmitArgPrefixes[DataOptions] = dataclasses.field(default_factory=DataOptions)
 
     def __post_init__(self) -> None:
-        if (self.checkpoint is None) == (self.maps is None):
-            raise InputError("give one of --checkpoint and --maps.")
+        if sum(map(bool, (self.checkpoint, self.maps, self.words or self.classes))) != 1:
+            raise InputError("give one of --checkpoint, --maps, --words and --classes.")
         if self.checkpoint is not None:
             return
         if not self.data:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fcm_jax import cache, storage
-from fcm_jax.data.scenes import SceneSet
+from fcm_jax.data.scenes import SceneSet, Source
 from fcm_jax.data.sources import open_scenes
 from fcm_jax.errors import InputError
 from fcm_jax.evaluation.given_maps import GivenMaps
@@ -17,6 +17,7 @@ from fcm_jax.evaluation.selection import Selection, select, select_for
 from fcm_jax.evaluation.summary import summarise
 from fcm_jax.inference.predictor import disparity_note
 from fcm_jax.inference.trained import TrainedRun
+from fcm_jax.inference.word_model import WordModel
 from fcm_jax.lightfield.types import OTHER_NAME
 from fcm_jax.models.building import count_parameters
 from fcm_jax.models.spec import load_plugins
@@ -37,8 +38,23 @@ def evaluate(options: EvalOptions) -> Evaluation:
     load_plugins(options.plugin)
     if options.maps:
         return _evaluate_maps(options, options.maps.expanduser())
-    assert options.checkpoint
-    return _evaluate_run(options, options.checkpoint)
+    if options.checkpoint:
+        return _evaluate_run(options, options.checkpoint)
+    return _evaluate_words(options)
+
+
+def _evaluate_words(options: EvalOptions) -> Evaluation:
+    scenes = open_scenes(options.data, views=1, read=options.read)
+    source = scenes.source
+    out = _claim(options.out or Path(f"eval-words-{_data_name(source)}"))
+    classes = options.classes or {name: name for name in scenes.classes}
+    model = WordModel(classes, cache.Cache(), options.detail, options.precision)
+    selection = select_for(model.classes, scenes, range(len(scenes.scenes)), model.notes)
+    maps = predicted_maps(model.cells, model.classes, selection, refine=options.refine)
+    counts = score_maps(maps, model.classes, selection)
+    about = {"model": "words", "words": model.words, "trained_on": "nothing"}
+    about |= {"task": "segment", "split": "all"}
+    return _write(out, selection, model.classes, counts, about, selection.notes)
 
 
 def _evaluate_maps(options: EvalOptions, folder: Path) -> Evaluation:
@@ -134,7 +150,7 @@ def _folder_name(options: EvalOptions, stored: StoredModel, scenes: SceneSet) ->
     )
     other_data = source.fingerprint != config.data.fingerprint
     words = {
-        f"{Path(source.locations[0]).name[:60]}-{source.fingerprint[:6]}": other_data,
+        _data_name(source): other_data,
         f"step-{stored.step}": is_step,
         options.split: options.split != "test",
         str(options.task): options.task not in (None, config.model.task),
@@ -145,6 +161,10 @@ def _folder_name(options: EvalOptions, stored: StoredModel, scenes: SceneSet) ->
         "no-refine": not options.refine,
     }
     return "-".join(["eval", *(word for word, applies in words.items() if applies)])
+
+
+def _data_name(source: Source) -> str:
+    return f"{Path(source.locations[0]).name[:60]}-{source.fingerprint[:6]}"
 
 
 def _open(options: EvalOptions, config: RunConfig) -> SceneSet:

@@ -6,6 +6,7 @@ import itertools
 import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -35,9 +36,9 @@ def expand(path: Path, options: ReadOptions) -> list[Path]:
     """The scenes at a path: itself, or those in a folder, less masks and earlier outputs."""
     if not path.is_dir():
         return [path]
-    scenes = find_pictures(path, options)
+    scenes = find_pictures(path, options, videos=True)
     if not scenes:
-        raise InputError(f"{path} holds no light fields or photographs.")
+        raise InputError(f"{path} holds no light fields, photographs or videos.")
     return scenes
 
 
@@ -57,20 +58,24 @@ def plan_jobs(sources: Sequence[Path], out: Path) -> list[Job]:
     return jobs
 
 
-def write_outputs(job: Job, prediction: Prediction, *, probabilities: bool, features: bool) -> None:
-    """Each file is whole or absent, and none is left over from an earlier model."""
-    classes, labels = prediction.classes, prediction.labels
+def write_summary(job: Job, prediction: Prediction, **changes: Any) -> dict[str, Any]:
+    """Before the other files, since it marks the stem as this input's."""
     summary = {
         "input": str(job.source.resolve()),
         "material": prediction.material,
         "confidence": prediction.confidence,
         "shares": prediction.shares,
-        "labels": (OTHER_NAME, *classes),
+        "labels": (OTHER_NAME, *prediction.classes),
         "cell_size": prediction.cells.size,
         "notes": prediction.notes,
-    }
-    # First, since it marks the stem as this input's.
+    } | changes
     storage.write_text(job.file(".json"), json.dumps(summary, indent=2) + "\n")
+    return summary
+
+
+def write_outputs(job: Job, prediction: Prediction, **arrays: bool) -> dict[str, Any]:
+    """Each file is whole or absent, and none is left from an earlier model. Returns the summary."""
+    classes, labels, summary = prediction.classes, prediction.labels, write_summary(job, prediction)
     with storage.replacing(job.file(".labels.png")) as scratch:
         label_image(labels, classes).save(scratch)
     with storage.replacing(job.file(".overlay.png")) as scratch:
@@ -78,6 +83,11 @@ def write_outputs(job: Job, prediction: Prediction, *, probabilities: bool, feat
             prediction.view, labels, prediction.confidence_map, classes, prediction.shares
         )
         drawn.save(scratch, compress_level=3)
+    write_arrays(job, prediction, **arrays)
+    return summary
+
+
+def write_arrays(job: Job, prediction: Prediction, *, probabilities: bool, features: bool) -> None:
     for name, wanted in (("probabilities", probabilities), ("features", features)):
         job.file(f".{name}.npy").unlink(missing_ok=True)
         if wanted and (array := getattr(prediction, name)) is not None:

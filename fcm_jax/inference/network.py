@@ -19,7 +19,7 @@ from fcm_jax.lightfield.types import Picture, Views
 from fcm_jax.models.backend import micro_batch_limit
 from fcm_jax.models.base import Model, Outputs
 from fcm_jax.models.building import build_model
-from fcm_jax.models.config import MAX_DETAIL
+from fcm_jax.models.config import fixed_detail
 from fcm_jax.pretrained.features import FeatureExtractor
 from fcm_jax.pretrained.layers import compiler_options
 from fcm_jax.pretrained.spec import Params
@@ -49,9 +49,7 @@ class Network:
             return self
         if not self.extractor or self.module.config.task != "segment":
             raise InputError(NO_DETAIL)
-        if not 1 <= cells <= MAX_DETAIL:
-            raise InputError(f"--detail is {cells}; it must be from 1 to {MAX_DETAIL}.")
-        extractor = dataclasses.replace(self.extractor, detail=lambda _: cells)
+        extractor = dataclasses.replace(self.extractor, detail=fixed_detail(cells))
         return dataclasses.replace(self, extractor=extractor)
 
     def for_maps(self, convert: bool | None = None) -> "Network":

@@ -1,8 +1,10 @@
 """A material map, and what goes with it."""
 
+import copy
 import dataclasses
 import functools
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Bool, Float16, Float32, UInt8
@@ -22,6 +24,19 @@ class Cells:
     size: tuple[float, float]
     """A cell's height and width in pixels. The last cells may reach past the picture."""
 
+    @classmethod
+    def over(cls, view: Picture, probabilities: Float32[np.ndarray, "h w outputs"]) -> Self:
+        """Cells that cover the view exactly, and have no features."""
+        rows, columns, _ = probabilities.shape
+        return cls(probabilities, None, (view.shape[0] / rows, view.shape[1] / columns))
+
+
+class Preference(NamedTuple):
+    """The labels of a video's last frame, and how much is added to their probabilities."""
+
+    labels: LabelMap
+    margins: Float32[np.ndarray, "H W"]
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Prediction:
@@ -36,6 +51,13 @@ class Prediction:
     """What a user should know before trusting this map."""
     opaque: Bool[np.ndarray, "H W"] | None = dataclasses.field(default=None, repr=False)
     """Set if the photograph has transparent pixels. Those are "other", and count in no figure."""
+    preference: Preference | None = dataclasses.field(default=None, repr=False)
+
+    def for_same_scene(self, view: Picture) -> Self:
+        """This map, with what has been worked out of it, for a frame that differs only by noise."""
+        same = copy.copy(self)
+        vars(same).update(view=view, _choices=self._choices)
+        return same
 
     @property
     def labels(self) -> LabelMap:
@@ -80,8 +102,18 @@ class Prediction:
     def _choices(self) -> tuple[LabelMap, Float16[np.ndarray, "H W"]]:
         labels, highest = (np.empty(self.view.shape[:2], kind) for kind in (np.uint8, np.float16))
         for rows, strip in self._strips():
-            labels[rows] = strip.argmax(0) + len(self.classes) + 1 - len(strip)
-            highest[rows] = strip.max(0)
+            first, scores = len(self.classes) + 1 - len(strip), strip
+            if self.preference:
+                held = (
+                    np.arange(first, first + len(strip))[:, None, None]
+                    == self.preference.labels[rows]
+                )
+                scores = strip + held * self.preference.margins[rows]
+            chosen = scores.argmax(0)
+            labels[rows], highest[rows] = (
+                chosen + first,
+                np.take_along_axis(strip, chosen[None], 0)[0],
+            )
         if self.opaque is not None:
             labels[~self.opaque], highest[~self.opaque] = OTHER, 1
         return labels, highest

@@ -3,9 +3,9 @@
 import dataclasses
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeAlias, overload
 
 import numpy as np
 
@@ -13,15 +13,22 @@ from fcm_jax.errors import InputError
 from fcm_jax.inference.network import NO_DETAIL
 from fcm_jax.inference.prediction import Prediction
 from fcm_jax.inference.probe_model import ProbeModel
+from fcm_jax.inference.steadying import steady_maps
 from fcm_jax.inference.trained import TrainedModel, TrainedRun
+from fcm_jax.inference.word_model import WordModel
 from fcm_jax.lightfield.geometry import central_view, crop_grid, view_positions
 from fcm_jax.lightfield.parallax import combine_view_axes, find_disorder, measure_parallax
 from fcm_jax.lightfield.reading import read
 from fcm_jax.lightfield.types import LightField, Picture, ReadOptions
+from fcm_jax.lightfield.video import read_frames
 from fcm_jax.pretrained.options import BackbonePrecision
 from fcm_jax.runs import shipped
 from fcm_jax.runs.classifier import is_classifier
 from fcm_jax.runs.stored import read_model
+from fcm_jax.words.classes import Classes
+from fcm_jax.workers import prefetch
+
+Input: TypeAlias = LightField | Picture | str | os.PathLike[str]
 
 _LEAST_SLACK = 0.5  # pixels per view, past the trained range, that raise no note
 _ONE_AT_A_TIME = threading.Lock()  # a model uses every core, and each shape should compile once
@@ -30,14 +37,22 @@ _ONE_AT_A_TIME = threading.Lock()  # a model uses every core, and each shape sho
 def load(
     checkpoint: str | os.PathLike[str] | None = None,
     *,
+    classes: Classes | None = None,
     detail: int | None = None,
     precision: BackbonePrecision | None = None,
 ) -> TrainedModel:
     """Opens a run folder, one of its steps, the output of `fcm probe`, or the shipped model.
 
+    `classes` names materials in words instead, such as `["brick", "moss"]`.
     `detail` is the number of cells along a picture's longer side, for a model that lets it vary.
     `precision` is that of a frozen backbone. Unset, it is the one that the model was trained with.
     """
+    if classes is not None:
+        if checkpoint is not None:
+            raise InputError(
+                "a trained model has its own classes. Leave out --classes or --checkpoint."
+            )
+        return WordModel(classes, detail=detail, precision=precision)
     path = shipped.FOLDER if checkpoint is None else Path(checkpoint)
     if not is_classifier(path):
         return TrainedRun(read_model(path), detail=detail, precision=precision)
@@ -57,11 +72,12 @@ class Predictor:
         cls,
         checkpoint: str | os.PathLike[str] | None = None,
         *,
+        classes: Classes | None = None,
         detail: int | None = None,
         precision: BackbonePrecision | None = None,
     ) -> Self:
         """Takes what `fcm_jax.load` takes. Fetches any backbone now, and not at the first map."""
-        model = load(checkpoint, detail=detail, precision=precision)
+        model = load(checkpoint, classes=classes, detail=detail, precision=precision)
         if isinstance(model, TrainedRun):
             model.network  # noqa: B018
         return cls(model)
@@ -70,20 +86,60 @@ class Predictor:
     def classes(self) -> tuple[str, ...]:
         return self.model.classes
 
+    @overload
+    def predict(  # type: ignore[overload-overlap]
+        self, light_field: Input, *, refine: bool = ..., options: ReadOptions = ...
+    ) -> Prediction: ...
+    @overload
+    def predict(
+        self, light_field: Sequence[Input], *, refine: bool = ..., options: ReadOptions = ...
+    ) -> list[Prediction]: ...
+    @overload
+    def predict(
+        self, light_field: Iterator[Input], *, refine: bool = ..., options: ReadOptions = ...
+    ) -> Iterator[Prediction]: ...
     def predict(
         self,
-        light_field: LightField | Picture | str | os.PathLike[str],
+        light_field: Input | Sequence[Input] | Iterator[Input],
         *,
         refine: bool = True,
         options: ReadOptions = ReadOptions(),  # noqa: B008
-    ) -> Prediction:
+    ) -> Prediction | list[Prediction] | Iterator[Prediction]:
         """The map of an array, a file or a folder of views.
+
+        A list of those gives a list. An iterator gives an iterator, which holds only a few at a
+        time. Either way the next ones are read and computed while the caller uses a map.
 
         Args:
             light_field: `uint8[U, V, H, W, 3]`, a photograph `uint8[H, W, 3]`, or a path.
             refine: Whether edges follow the central view, or only the model's coarse cells.
             options: How a path is read.
         """
+        if isinstance(light_field, str) or not isinstance(light_field, Sequence | Iterator):
+            return self._predict_one(light_field, refine, options)
+
+        def finished(one: Input) -> Prediction:
+            found = self._predict_one(one, refine, options)
+            found.labels  # noqa: B018
+            return found
+
+        if isinstance(light_field, Sequence):
+            return list(prefetch(finished, light_field))
+        return prefetch(finished, map(_own_copy, light_field))
+
+    def predict_video(
+        self,
+        frames: str | os.PathLike[str] | Iterable[LightField | Picture],
+        *,
+        refine: bool = True,
+    ) -> Iterator[Prediction]:
+        """The map of each frame of a video file or of a camera's arrays, with no flicker."""
+        if isinstance(frames, str | os.PathLike):
+            frames = (frame.picture for frame in read_frames(Path(frames)))
+        arrays = (_as_light_field(np.array(frame)) for frame in frames)
+        return steady_maps(lambda frame: self._predict(frame, refine, None), arrays)
+
+    def _predict_one(self, light_field: Input, refine: bool, options: ReadOptions) -> Prediction:
         if isinstance(light_field, str | os.PathLike):
             path = Path(light_field)
             reading = read(path, options)
@@ -142,6 +198,11 @@ def disparity_note(
         f"Disparity is {found[0]:.2f} to {found[1]:.2f} px per view, far outside the "
         f"{trained[0]:.2f} to {trained[1]:.2f} that the model was trained on. Expect errors."
     )
+
+
+def _own_copy(given: Input) -> Input:
+    """A camera's driver may fill one buffer again while its last frame is still being read."""
+    return given.copy() if isinstance(given, np.ndarray) else given
 
 
 def _as_light_field(given: np.ndarray) -> LightField:

@@ -3,7 +3,9 @@
 import itertools
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
+import jax
 import numpy as np
 import scipy.ndimage
 import scipy.special
@@ -17,9 +19,9 @@ from fcm_jax.inference.trained import TrainedModel
 from fcm_jax.lightfield.types import OTHER_NAME, Picture, Views
 from fcm_jax.pretrained.features import FeatureExtractor, extract
 from fcm_jax.pretrained.options import BackbonePrecision
-from fcm_jax.pretrained.samples import pool, samples
-from fcm_jax.pretrained.sources import find_weights
-from fcm_jax.pretrained.weights import load_backbone
+from fcm_jax.pretrained.samples import join, pool, samples
+from fcm_jax.pretrained.spec import Features
+from fcm_jax.pretrained.weights import Backbone, joined_fingerprint, load_joined
 from fcm_jax.runs.classifier import load_classifier
 from fcm_jax.text import normalize_name
 
@@ -34,27 +36,25 @@ class ProbeModel(TrainedModel):
         classifier = load_classifier(path)
         moved = not (classifier.weights and Path(classifier.weights).exists())
         weights = None if moved else Path(str(classifier.weights))
-        file = find_weights(classifier.backbone, weights)
-        backbone = load_backbone(
-            classifier.backbone, file, classifier.layer, precision or classifier.precision
+        backbones = load_joined(
+            classifier.backbone, weights, classifier.layer, precision or classifier.precision
         )
-        if backbone.fingerprint != classifier.fingerprint:
+        if joined_fingerprint(backbones) != classifier.fingerprint:
             raise InputError(
-                f"{path} was fitted on other weights of {backbone.name} than {file}. Restore "
-                f"{classifier.weights or 'the earlier file'}, or run `fcm probe` again."
+                f"{path} was fitted on other weights of {classifier.backbone} than those found "
+                f"here. Restore {classifier.weights or 'the earlier file'}, or run `fcm probe` "
+                "again."
             )
-        self.classifier, self.backbone = classifier, backbone
+        self.classifier, self.backbones = classifier, backbones
         # A class named "other", as MINC has, takes label 0.
         is_material = [normalize_name(name) != OTHER_NAME for name in classifier.classes]
         self.classes = tuple(itertools.compress(classifier.classes, is_material))
-        self._order = np.argsort(is_material, kind="stable")
+        self.order = np.argsort(is_material, kind="stable")
         self._seen = KnownScenes(classifier.seen or ())
 
     def cells(self, views: Views | Sequence[Picture]) -> Cells:
         [view] = views
-        probabilities = np.asarray(self.probabilities(view), np.float32)[..., self._order]
-        rows, columns = probabilities.shape[:2]
-        return Cells(probabilities, None, (view.shape[0] / rows, view.shape[1] / columns))
+        return Cells.over(view, np.asarray(self.probabilities(view), np.float32)[..., self.order])
 
     def has_seen(self, scene: Scene, source: Source | None = None) -> bool:
         if self.classifier.seen is None:
@@ -63,48 +63,64 @@ class ProbeModel(TrainedModel):
 
     def classify(self, picture: Picture) -> Float[np.ndarray, " K"]:
         """Probabilities for the whole picture, from the very scores that `fcm probe` reported."""
-        return self._softmax(self._scores(self._describe(picture)))
+        described = [self._describe(picture, backbone) for backbone in self.backbones]
+        return self.from_features(described, None)[0, 0]
 
     def probabilities(self, picture: Picture) -> Float[np.ndarray, "h w K"]:
-        """A coarse map of where the evidence lies. Its commonest class is that of `classify`.
-
-        Where a descriptor ends with the mean of the dense map, an SVM's score is a mean over that
-        map too, which gives each cell a score. Other descriptors give a map of one cell.
-        """
-        sampling = self.classifier.sampling
-        if self.backbone.module.fully_connected or sampling.pooling == "stack":
+        """A coarse map of where the evidence lies. Its commonest class is that of `classify`."""
+        sampling, local = self.classifier.sampling, self.local_backbone
+        if local is None:
             return self.classify(picture)[None, None]
-        [whole] = samples(picture, self.backbone.module, "none", sampling.grey)
-        descriptor, [dense] = map(np.asarray, extract(self.backbone, whole[None]))
-        scores = self._scores(
-            descriptor if sampling.augmentation == "none" else self._describe(picture)
-        )
-        kernel = self.classifier.linear.kernel[-dense.shape[-1] :]
-        local = (dense - dense.mean(axis=(0, 1))) @ kernel / np.linalg.norm(descriptor)
-        local = scipy.ndimage.gaussian_filter(local, sigma=1, axes=(0, 1))
-        return self._softmax(_keep_the_winner(scores, local))
+        [whole] = samples(picture, local.module, "none", sampling.grey)
+        found = jax.device_get(extract(local, whole[None], local=True))
+        described = [
+            found.descriptor
+            if backbone is local and sampling.augmentation == "none"
+            else self._describe(picture, backbone)
+            for backbone in self.backbones
+        ]
+        return self.from_features(described, found)
 
-    def _describe(self, picture: Picture) -> Float[np.ndarray, "samples D"]:
+    @property
+    def local_backbone(self) -> Backbone | None:
+        """The first whose map is in its descriptor's terms, so that SVMs can score its cells."""
+        able = (backbone for backbone in self.backbones if not backbone.module.fully_connected)
+        return next(able, None) if self.classifier.sampling.pooling != "stack" else None
+
+    def from_features(
+        self, described: Sequence[Float[Any, "samples D"]], local: Features | None
+    ) -> Float[Any, "h w K"]:
+        """From each backbone's descriptors and the local one's map, as NumPy's arrays or JAX's."""
+        linear, xp = self.classifier.linear, described[0].__array_namespace__()
+        scores = linear.scores(join([pool(x, self.classifier.sampling.pooling) for x in described]))
+        scores = scores[None, None]
+        if local is not None and self.local_backbone:
+            parts, [dense] = described[: self.backbones.index(self.local_backbone) + 1], local.dense
+            end = sum(part.shape[-1] for part in parts)
+            kernel = linear.kernel[end - dense.shape[-1] : end] * len(described) ** 0.5
+            varying = (
+                (dense - dense.mean(axis=(0, 1))) @ kernel / (local.descriptor**2).sum() ** 0.5
+            )
+            down, across = (
+                scipy.ndimage.gaussian_filter1d(np.eye(n, dtype=np.float32), 1, 0)
+                for n in dense.shape[:2]
+            )
+            scores = _keep_the_winner(scores, across @ xp.einsum("yh,hwk->ywk", down, varying))
+        weights = xp.exp(linear.sharpness * (scores - scores.max(axis=-1, keepdims=True)))
+        return weights / weights.sum(axis=-1, keepdims=True)
+
+    def _describe(self, picture: Picture, backbone: Backbone) -> Float[np.ndarray, "samples D"]:
         sampling = self.classifier.sampling
-        return FeatureExtractor(self.backbone).of_samples(
-            picture, sampling.augmentation, sampling.grey
-        )
-
-    def _scores(self, descriptors: Float[np.ndarray, "samples D"]) -> Float[np.ndarray, " K"]:
-        return self.classifier.linear.scores(pool(descriptors, self.classifier.sampling.pooling))
-
-    def _softmax(self, scores: Float[np.ndarray, "... K"]) -> Float[np.ndarray, "... K"]:
-        return scipy.special.softmax(self.classifier.linear.sharpness * scores, axis=-1)
+        return FeatureExtractor(backbone).of_samples(picture, sampling.augmentation, sampling.grey)
 
 
 def _keep_the_winner(
-    scores: Float[np.ndarray, " K"], local: Float[np.ndarray, "h w K"]
-) -> Float[np.ndarray, "h w K"]:
+    scores: Float[Any, "1 1 K"], local: Float[Any, "h w K"]
+) -> Float[Any, "h w K"]:
     """The picture's scores, with as much local variation as leaves its class clearly commonest."""
-    winner = scores.argmax()
-    for strength in 0.5 ** np.arange(6, dtype=np.float32):
-        cells = scores + strength * local
-        counts = np.bincount(cells.argmax(axis=-1).ravel(), minlength=len(scores))
-        if counts[winner] - np.delete(counts, winner).max() >= _LEAD * counts.sum():
-            return cells
-    return np.broadcast_to(scores, local.shape)
+    xp, strengths = local.__array_namespace__(), 0.5 ** np.arange(6, dtype=np.float32)
+    classes, trials = np.arange(local.shape[-1]), scores + strengths[:, None, None, None] * local
+    shares = (trials.argmax(axis=-1)[..., None] == classes).astype("float32").mean(axis=(1, 2))
+    wins = (scores[0].argmax(axis=-1) == classes).astype("float32")
+    lead = (shares * wins).sum(axis=1) - (shares * (1 - wins)).max(axis=1)
+    return scores + xp.where(lead >= _LEAD, strengths, 0).max() * local

@@ -1,4 +1,4 @@
-"""Anything that was trained, behind one interface: a run, the shipped model or a probe."""
+"""Anything that was trained, behind one interface: a run, the shipped model, a probe, words."""
 
 import abc
 import functools

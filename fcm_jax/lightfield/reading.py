@@ -18,6 +18,7 @@ from fcm_jax.lightfield.options import Grid, is_auto, parse_grid, parse_view_axe
 from fcm_jax.lightfield.parallax import correct_view_axes
 from fcm_jax.lightfield.samples import to_grey
 from fcm_jax.lightfield.types import Layout, LightField, Picture, ReadOptions
+from fcm_jax.lightfield.video import is_video
 from fcm_jax.lightfield.view_folders import is_view_folder, read_pages, read_views, view_files
 
 __all__ = [
@@ -90,6 +91,8 @@ def read(path: Path, options: ReadOptions) -> Reading:
     for flag, value in (("--white-level", options.white_level), ("--gamma", options.gamma)):
         if value is not None and not 0 < value < math.inf:
             raise InputError(f"{flag} {value} is not possible. Give a number above 0.")
+    if is_video(path):
+        raise InputError(f"{path}: this is a video. `fcm predict` and `predict_video` read those.")
     reading = _read_stored(path, grid, options)
     light_field, applied = correct_view_axes(reading.light_field, options.view_axes)
     notes = reading.notes + (f"read with --view-axes {applied}",) * (auto and applied != "none")

@@ -28,8 +28,10 @@ def cut_window(
     """
     whole_grid = len(views) == n * n
     height, width = views[0].shape[:2]
-    for rows, from_rows, mirror_y in _runs(top, out.shape[1], height, bool(symmetry & 2)):
-        for columns, from_columns, mirror_x in _runs(left, out.shape[2], width, bool(symmetry & 1)):
+    for rows, from_rows, mirror_y in mirrored_runs(top, out.shape[1], height, bool(symmetry & 2)):
+        for columns, from_columns, mirror_x in mirrored_runs(
+            left, out.shape[2], width, bool(symmetry & 1)
+        ):
             mirror = mirror_x | mirror_y << 1
             order = view_order(n, mirror | symmetry & 4, whole_grid).tolist()
             for target, source in zip(out, order, strict=True):
@@ -44,14 +46,30 @@ def cut_window(
     return out
 
 
-def shrink(view: Picture, height: int, width: int) -> Float32[np.ndarray, "h w 3"]:
-    """Area means, not rounded. A large photograph is never held whole as floats."""
+def resize(
+    view: Picture, height: int, width: int, growing: int = cv2.INTER_CUBIC
+) -> Float32[np.ndarray, "h w 3"]:
+    """Area means along an axis that shrinks, not rounded. No large picture is held as floats."""
+    down, across = (
+        cv2.INTER_AREA if new < old else growing
+        for new, old in zip((height, width), view.shape, strict=False)
+    )
     strips = (view[top : top + 256].astype(np.float32) for top in range(0, len(view), 256))
-    narrow = [cv2.resize(s, (width, len(s)), interpolation=cv2.INTER_AREA) for s in strips]
-    return cv2.resize(np.concatenate(narrow), (width, height), interpolation=cv2.INTER_AREA)
+    narrow = [cv2.resize(strip, (width, len(strip)), interpolation=across) for strip in strips]
+    return cv2.resize(np.concatenate(narrow), (width, height), interpolation=down)
 
 
-def _runs(
+def shrink(view: Picture, height: int, width: int) -> Float32[np.ndarray, "h w 3"]:
+    """Area means, also of a picture that is smaller than asked for."""
+    return resize(view, height, width, cv2.INTER_AREA)
+
+
+def resizing_matrix(old: int, new: int) -> Float32[np.ndarray, "new old"]:
+    """What `resize` does along one axis."""
+    return resize(np.eye(old, dtype=np.uint8), new, old)
+
+
+def mirrored_runs(
     start: int, length: int, size: int, backwards: bool
 ) -> Iterator[tuple[slice, slice, bool]]:
     """Cuts a span of an endlessly mirrored axis into (target, source, whether it is mirrored)."""

@@ -1,6 +1,7 @@
 """The settings that fix a network's shape."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Literal, TypeAlias
 
 from fcm_jax.errors import InputError
@@ -133,3 +134,10 @@ class ModelConfig:
         return f"{name}, {views}" + (
             "" if self.learns_from_points else f", {form} of {self.patch_size} px"
         )
+
+
+def fixed_detail(cells: int) -> Callable[[int], int]:
+    """`--detail`, as a `ModelSpec` states one."""
+    if not 1 <= cells <= MAX_DETAIL:
+        raise InputError(f"--detail is {cells}; it must be from 1 to {MAX_DETAIL}.")
+    return lambda _: cells

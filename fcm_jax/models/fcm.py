@@ -38,7 +38,7 @@ def emphasise(per_view: Float[Array, "views ..."], gain: float) -> Float[Array, 
 
 def amplified_differences(views: UInt8[Array, "B views H W 3"]) -> UInt8[Array, "B views H W 3"]:
     """Each view minus the central one, as a picture in which grey means no change."""
-    differences = views.astype(jnp.int16) - views[:, views.shape[1] // 2, None]
+    differences = views.astype(jnp.int32) - views[:, views.shape[1] // 2, None]
     return jnp.clip(GREY + _DIFFERENCE_GAIN * differences, 0, 255).astype(jnp.uint8)
 
 

@@ -72,15 +72,14 @@ class BiLSTM(nn.Module):
     @nn.compact
     def __call__(self, gates: Float[Array, "N ... 2*gates"]) -> Float[Array, "... 2*hidden"]:
         zeros = jnp.zeros((*gates.shape[1:-1], HIDDEN), gates.dtype)
+        shared: Any = {"variable_broadcast": "params", "split_rngs": {"params": False}}
+        scan, (forward, backward) = (
+            nn.scan(Cell, **shared, unroll=len(gates)),
+            jnp.split(gates, 2, -1),
+        )
         states = []
-        for name, half in zip(("forward", "backward"), jnp.split(gates, 2, -1), strict=True):
-            scan = nn.scan(
-                Cell,
-                variable_broadcast="params",
-                split_rngs={"params": False},
-                reverse=name == "backward",
-                unroll=len(gates),
-            )
-            (_, hidden), _ = scan(self.activation, name=name)((zeros, zeros), half)
+        # Reversed here and not by the scan, which the ONNX converter cannot do.
+        for name, steps in (("forward", forward), ("backward", backward[::-1])):
+            (_, hidden), _ = scan(self.activation, name=name)((zeros, zeros), steps)
             states.append(hidden)
         return jnp.concatenate(states, axis=-1)

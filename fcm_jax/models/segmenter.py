@@ -20,6 +20,7 @@ from fcm_jax.models.config import ModelConfig
 from fcm_jax.models.spec import ModelSpec
 from fcm_jax.models.two_stream import TwoStream
 
+BACKBONE = "dinov2-base-registers"
 SCENE_WEIGHT = 3.0
 _DROPOUT = 0.5
 
@@ -69,7 +70,7 @@ def _drop(features: Float[Array, "B ... C"], seeds: UInt32[Array, " B"]) -> Floa
     return jax.vmap(drop)(features, seeds)
 
 
-def _detail(longer_side: int) -> int:
+def default_detail(longer_side: int) -> int:
     """A few values only, since each is a compilation."""
     return 24 if longer_side <= 336 else 32 if longer_side <= 1000 else 48
 
@@ -82,7 +83,7 @@ def _recipe(config: ModelConfig) -> dict[str, Any]:
 _DEFAULTS = {
     "task": "segment",
     "views": 1,
-    "backbone": "dinov2-base-registers",
+    "backbone": BACKBONE,
     "encoder": "differences",
 }
 SPECS = (
@@ -90,7 +91,7 @@ SPECS = (
         "segmenter",
         dense=Segmenter,
         backbone="frozen",
-        detail=_detail,
+        detail=default_detail,
         defaults=_DEFAULTS,
         recipe=_recipe,
     ),

@@ -1,6 +1,7 @@
 """What a user can ask of a probe. Imports no JAX, so that `--help` is quick."""
 
 import dataclasses
+import re
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -9,7 +10,7 @@ import tyro
 from fcm_jax.errors import InputError
 from fcm_jax.lightfield.types import ReadOptions
 from fcm_jax.options import given
-from fcm_jax.pretrained.options import Augmentation, BackbonePrecision, Layer, Pooling
+from fcm_jax.pretrained.options import JOIN_MARK, Augmentation, BackbonePrecision, Layer, Pooling
 from fcm_jax.probe.recipes import Recipe, paper_rows
 
 
@@ -26,14 +27,17 @@ class ProbeOptions:
     alias: Annotated[tyro.conf.UseAppendAction[list[str]], tyro.conf.arg(metavar="OLD=NEW")]
     """Renames a class in every folder, such as rock=stone. May be repeated."""
 
-    backbone: Annotated[str | None, tyro.conf.arg(metavar="NAME")] = None
-    """Such as dinov2-small, resnet-50 or cnn-m; a wrong name lists all. Unset: dinov2-base."""
+    backbone: Annotated[
+        tyro.conf.UseAppendAction[tuple[str, ...]], tyro.conf.arg(metavar="NAME")
+    ] = ()
+    """Such as siglip2-base, dinov2-small or cnn-m; a wrong name lists all. Repeat it, or write A+B,
+    to join several. Unset: dinov2-base."""
     weights: Annotated[Path | None, tyro.conf.arg(metavar="PATH")] = None
     """The backbone's weights file, or its folder. Without it, they come from the model hub."""
     layer: Layer | None = None
     """Where vgg-16 or a cnn-* ends: fc6 unless it is a narrow cnn-m."""
     precision: BackbonePrecision = "float32"
-    """int8 makes DINOv2 faster, with a recent JAX and processor."""
+    """int8 makes a transformer faster, with a recent JAX and processor."""
     augment: Augmentation | None = None
     """Samples of a picture: itself; also its mirror image; or ten crops. Unset: none."""
     train_pool: Pooling | None = None
@@ -66,8 +70,10 @@ class ProbeOptions:
     def recipes(self) -> dict[str, Recipe]:
         """By the row's letter, or by "" for the one recipe that the flags describe."""
         sampling = given(self, "augment", "train_pool", "test_pool", "grey")
+        names = (name.strip() for text in self.backbone for name in re.split("[+,]", text))
+        backbone = JOIN_MARK.join(dict.fromkeys(names))
         if not self.rows:
-            return {"": Recipe(**given(self, "backbone", "layer"), **sampling)}
+            return {"": Recipe(backbone or Recipe.backbone, layer=self.layer, **sampling)}
         if sampling:
             raise InputError("--rows sets --augment, both poolings and --grey. Leave those out.")
-        return paper_rows(self.rows, self.backbone, self.layer)
+        return paper_rows(self.rows, backbone, self.layer)

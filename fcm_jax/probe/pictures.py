@@ -12,7 +12,7 @@ from fcm_jax.data.folders import SceneEntry
 from fcm_jax.data.sources import open_pictures
 from fcm_jax.lightfield.types import Picture, ReadOptions
 from fcm_jax.pretrained.features import FeatureExtractor
-from fcm_jax.pretrained.samples import pool
+from fcm_jax.pretrained.samples import join, pool
 from fcm_jax.pretrained.weights import Backbone
 from fcm_jax.probe.datasets import Item
 from fcm_jax.runs.classifier import Sampling
@@ -41,14 +41,17 @@ class Pictures:
         return identifiers(self._data.scenes[self._index[item.path]] for item in items)
 
     def features(
-        self, items: Sequence[Item], backbone: Backbone, sampling: Sampling
+        self, items: Sequence[Item], backbones: Sequence[Backbone], sampling: Sampling
     ) -> Float[np.ndarray, "pictures rows E"]:
         """What an SVM sees of each picture."""
-        extractor, rows = FeatureExtractor(backbone, cache.Cache()), []
-        for item in with_progress(items, backbone.name):
-            found = extractor.of_samples(self.load(item), sampling.augmentation, sampling.grey)
-            rows.append(pool(found, sampling.pooling))
-        return np.stack(rows)
+        store, parts = cache.Cache(), []
+        for backbone in backbones:
+            extractor, rows = FeatureExtractor(backbone, store), []
+            for item in with_progress(items, backbone.name):
+                found = extractor.of_samples(self.load(item), sampling.augmentation, sampling.grey)
+                rows.append(pool(found, sampling.pooling))
+            parts.append(np.stack(rows))
+        return join(parts)
 
 
 def _name(picture: Picture) -> str:

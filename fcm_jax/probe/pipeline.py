@@ -9,9 +9,9 @@ import numpy as np
 from jaxtyping import Float
 
 from fcm_jax.errors import InputError
-from fcm_jax.pretrained.backbones import build_backbone
+from fcm_jax.pretrained.backbones import split_joined
 from fcm_jax.pretrained.sources import find_weights
-from fcm_jax.pretrained.weights import Backbone, load_backbone
+from fcm_jax.pretrained.weights import Backbone, joined_fingerprint, load_joined
 from fcm_jax.probe import outputs, svm
 from fcm_jax.probe.datasets import collect, find_negatives
 from fcm_jax.probe.options import ProbeOptions
@@ -41,8 +41,8 @@ def run_probe(probe: ProbeOptions) -> dict[str, Any]:
     collection = collect(probe.train, probe.test, probe.alias)
     negatives = find_negatives(probe.negatives) if probe.negatives else []
     for recipe in named.values():  # So that no table stops hours in, at its last row.
-        build_backbone(recipe.backbone, recipe.layer)
-        find_weights(recipe.backbone, probe.weights)
+        for name, _ in split_joined(recipe.backbone, recipe.layer):
+            find_weights(name, probe.weights)
     pictures = Pictures([*collection.train, *collection.test, *negatives], probe.read)
     split = make_split(collection, protocol, pictures.group, negatives)
     _announce(split, collection.classes)
@@ -52,9 +52,9 @@ def run_probe(probe: ProbeOptions) -> dict[str, Any]:
     for network, recipes in itertools.groupby(
         dict.fromkeys(named.values()), lambda recipe: (recipe.backbone, recipe.layer)
     ):
-        backbone = load_backbone(network[0], probe.weights, network[1], probe.precision)
+        backbones = load_joined(network[0], probe.weights, network[1], probe.precision)
         for recipe in recipes:
-            trials[recipe] = _try(probe, recipe, backbone, collection.classes, split, pictures)
+            trials[recipe] = _try(probe, recipe, backbones, collection.classes, split, pictures)
     rows = {name: trials[recipe] for name, recipe in named.items()}
     outcome = Outcome(collection, protocol, probe.ap, split, rows)
     return outputs.write(out, outcome, pictures)
@@ -63,20 +63,22 @@ def run_probe(probe: ProbeOptions) -> dict[str, Any]:
 def _try(
     probe: ProbeOptions,
     recipe: Recipe,
-    backbone: Backbone,
+    backbones: Sequence[Backbone],
     classes: tuple[str, ...],
     split: Split,
     pictures: Pictures,
 ) -> Trial:
-    rows = pictures.features(split.train, backbone, recipe.training)
+    rows = pictures.features(split.train, backbones, recipe.training)
     examples = svm.make_examples(split.train, rows, pictures.group, probe.seed, split.opposes)
     fit = svm.fit(examples, svm.COSTS if probe.c is None else [probe.c])
     decisions: Float[np.ndarray, "pictures K"] = np.zeros((0, len(classes)))
     if split.test:
-        decisions = fit.linear.scores(pictures.features(split.test, backbone, recipe.testing))
+        decisions = fit.linear.scores(pictures.features(split.test, backbones, recipe.testing))
     scores = score(decisions, np.array([item.label for item in split.test], int), probe.ap)
     weights = str(probe.weights.expanduser().absolute()) if probe.weights else None
-    network = backbone.name, getattr(backbone.module, "layer", None), backbone.fingerprint, weights
+    layers = {getattr(backbone.module, "layer", None) for backbone in backbones} - {None}
+    layer = layers.pop() if len(layers) == 1 else None
+    network = recipe.backbone, layer, joined_fingerprint(backbones), weights
     seen = pictures.identifiers(split.train)
     classifier = Classifier(classes, fit.linear, recipe.testing, *network, seen, probe.precision)
     return Trial(recipe, fit, classifier, decisions, scores)

@@ -15,13 +15,12 @@ from fcm_jax import storage
 from fcm_jax.reporting.page import figure_uri, write_page
 from fcm_jax.reporting.paper import FIGURE_5, TABLE_I, TABLE_I_COLUMNS
 from fcm_jax.reporting.publication import (
-    Cell,
-    as_text,
     draw_shares,
     in_percent,
     write_pdf,
     write_table,
 )
+from fcm_jax.text import Cell, as_text
 
 Series: TypeAlias = Literal["models", "views", "layers"]
 """The comparison that a variant belongs to: Table I, or a panel of figure 5."""

@@ -16,13 +16,12 @@ from fcm_jax.reporting.metrics import RESAMPLES
 from fcm_jax.reporting.page import figure_uri, picture_uri, write_page
 from fcm_jax.reporting.paper import TABLE_I
 from fcm_jax.reporting.publication import (
-    Cell,
-    as_text,
     in_percent,
     write_confusion,
     write_pdf,
     write_table,
 )
+from fcm_jax.text import Cell, as_text
 
 HEADLINES = {
     "patch": [("accuracy", "Accuracy"), ("mean_class_accuracy", "Mean class accuracy")],

@@ -17,6 +17,7 @@ _OPACITY = 0.4
 _DOUBTFUL = 0.5
 _LONGEST_SIDE = 2048  # of an overlay
 _SMALLEST_SHARE = 0.001  # of a class that the legend lists
+_MOST_FIXED = 24  # classes in a fixed legend
 _LONGEST_NAME = 40
 
 
@@ -33,8 +34,12 @@ def overlay(
     confidence: Float[np.ndarray, "H W"],
     classes: Sequence[str],
     shares: Mapping[str, float],
+    fixed_legend: bool = False,
 ) -> Image.Image:
-    """The view with its regions tinted, outlined and named, doubt hatched, and a legend."""
+    """The view with its regions tinted, outlined and named, doubt hatched, and a legend.
+
+    A fixed legend has the same size and order for any shares, as the frames of a video need.
+    """
     mean_confidence = float(confidence.mean(dtype=np.float64))
     scale = min(1, _LONGEST_SIDE / max(labels.shape))
     rows, columns = (
@@ -59,7 +64,14 @@ def overlay(
 
     image, text_size = Image.fromarray(picture), max(12, max(labels.shape) // 42)
     _name_regions(image, labels, classes, _font(text_size))
-    legend = _legend(shares, class_colours(classes), mean_confidence, text_size)
+    listed = sorted(shares, key=lambda name: -shares[name])
+    if fixed_legend:
+        listed = [name for name in (*classes, OTHER_NAME) if name in listed[:_MOST_FIXED]]
+    else:
+        listed = [name for name in listed if shares[name] >= _SMALLEST_SHARE]
+    legend = _legend(
+        {name: shares[name] for name in listed}, class_colours(classes), mean_confidence, text_size
+    )
     page = Image.new("RGB", (image.width + legend.width, max(image.height, legend.height)), "white")
     page.paste(image)
     page.paste(legend, (image.width, 0))
@@ -98,10 +110,10 @@ def _legend(
     entries += [(f"Hatched: under {_DOUBTFUL}", None), ("", None), ("Share of the area", None)]
     entries += [
         (f"{_one_line(name)}  {share:.1%}", "white" if name == OTHER_NAME else colours[name])
-        for name, share in sorted(shares.items(), key=lambda item: -item[1])
-        if share >= _SMALLEST_SHARE
+        for name, share in shares.items()
     ]
-    width = max(round(font.getlength(text)) + line * bool(c) for text, c in entries) + 2 * pad
+    widest = [(f"{_one_line(name)}  100.0%", colour) for name, colour in colours.items()]
+    width = max(round(font.getlength(t)) + line * bool(c) for t, c in entries + widest) + 2 * pad
     legend = Image.new("RGB", (width, len(entries) * line + 2 * pad), "white")
     draw = ImageDraw.Draw(legend)
     for row, (text, colour) in enumerate(entries):

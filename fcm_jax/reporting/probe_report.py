@@ -11,13 +11,12 @@ from matplotlib.figure import Figure
 from fcm_jax.lightfield.types import Picture
 from fcm_jax.reporting.page import figure_uri, picture_uri, write_page
 from fcm_jax.reporting.publication import (
-    Cell,
-    as_text,
     in_percent,
     write_confusion,
     write_pdf,
     write_table,
 )
+from fcm_jax.text import Cell, as_text
 
 Curve: TypeAlias = tuple[np.ndarray, np.ndarray]
 """Recall and precision."""

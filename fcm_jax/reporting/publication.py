@@ -1,12 +1,9 @@
 """Tables as CSV and LaTeX, and figures as PDF. Users' names stay text in each."""
 
-import csv
-import io
 import math
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TypeAlias
 
 import matplotlib
 import numpy as np
@@ -15,8 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from fcm_jax import storage
-
-Cell: TypeAlias = str | int | float | None
+from fcm_jax.text import Cell, as_text, csv_line
 
 _LATEX = {mark: f"\\{mark}" for mark in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -37,25 +33,14 @@ def in_percent(*fractions: float | None) -> list[Cell]:
     return [None if x is None or math.isnan(x) else 100 * float(x) for x in fractions]
 
 
-def as_text(name: str) -> str:
-    """On one line, and without the stray bytes that a file's name may hold."""
-    return re.sub(r"[\s\x00-\x1f]+", " ", name.encode(errors="replace").decode())
-
-
 def write_table(stem: Path, source: str, rows: Sequence[Sequence[Cell]]) -> None:
     """Writes `stem.csv`, and `stem.tex` with a `tabular`. The first row is the header."""
-    storage.write_text(stem.with_name(f"{stem.name}.csv"), to_csv(rows))
+    storage.write_text(stem.with_name(f"{stem.name}.csv"), "".join(map(csv_line, rows)))
     header, *body = (" & ".join(map(_latex_cell, row)) + r" \\" for row in rows)
     columns = "l" + "r" * (len(rows[0]) - 1)
     lines = [f"% {as_text(source)}", rf"\begin{{tabular}}{{{columns}}}", r"\hline", header]
     lines += [r"\hline", *body, r"\hline", r"\end{tabular}", ""]
     storage.write_text(stem.with_name(f"{stem.name}.tex"), "\n".join(lines))
-
-
-def to_csv(rows: Sequence[Sequence[Cell]]) -> str:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(_csv_cell, row) for row in rows)
-    return text.getvalue()
 
 
 def write_pdf(path: Path, figure: Figure) -> None:
@@ -90,13 +75,6 @@ def draw_shares(
         if share >= 0.005 and len(columns) <= _MOST_NUMBERED:
             colour = "white" if share > 0.6 else "black"
             axes.text(x, y, f"{100 * share:.0f}", ha="center", va="center", color=colour, size=8)
-
-
-def _csv_cell(cell: Cell) -> Cell:
-    """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
-    if isinstance(cell, str):
-        return re.sub(r"^(?=\s*[=+\-@])", "'", as_text(cell))
-    return round(cell, 3) if isinstance(cell, float) else cell
 
 
 def _latex_cell(cell: Cell) -> str:

@@ -52,6 +52,7 @@ class Classifier:
     linear: Linear
     sampling: Sampling
     backbone: str
+    """Several are joined by a plus sign, and so are their fingerprints."""
     layer: Layer | None
     fingerprint: str
     """Of the backbone's weights."""

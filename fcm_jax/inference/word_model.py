@@ -1,0 +1,119 @@
+"""Maps of classes that are named in words, with no training.
+
+SigLIP 2 says what is there, but its tokens are coarse and noisy. DINOv2 says which cells belong
+together. So each cell averages SigLIP's values over the cells like it, and the embedding that
+SigLIP's head makes of that average is compared with the words'.
+"""
+
+import functools
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from fcm_jax import cache
+from fcm_jax.data.scenes import Scene, Source
+from fcm_jax.inference.prediction import Cells
+from fcm_jax.inference.trained import TrainedModel
+from fcm_jax.lightfield.types import Picture, Views
+from fcm_jax.lightfield.windows import resize
+from fcm_jax.models.config import fixed_detail
+from fcm_jax.models.segmenter import BACKBONE, default_detail
+from fcm_jax.pretrained.backbones import siglip2
+from fcm_jax.pretrained.features import FeatureExtractor, extract
+from fcm_jax.pretrained.options import BackbonePrecision
+from fcm_jax.pretrained.samples import unit
+from fcm_jax.pretrained.spec import INPUT_SIZE, Params
+from fcm_jax.pretrained.weights import load_backbone
+from fcm_jax.words.classes import Candidates, Classes, parse_classes
+
+# Top, left and side, as shares of the picture: all of it, and four corners that overlap.
+_CROPS = ((0.0, 0.0, 1.0), *((y, x, 0.6) for y in (0.0, 0.4) for x in (0.0, 0.4)))
+_LIKENESS_TEMPERATURE = 0.1
+_WORD_TEMPERATURE = 0.01
+
+
+class WordModel(TrainedModel):
+    notes = (
+        "The classes came from words, with no training, and the confidence is not calibrated. "
+        "Only the central view is read.",
+    )
+
+    def __init__(
+        self,
+        classes: Classes,
+        store: cache.Cache | None = None,
+        detail: int | None = None,
+        precision: BackbonePrecision | None = None,
+    ) -> None:
+        self.words = parse_classes(classes)
+        cells = default_detail if detail is None else fixed_detail(detail)
+        self.candidates = Candidates.of(self.words)
+        self.classes = self.candidates.classes
+        self.siglip, dino = (
+            load_backbone(name, precision=precision or "float32")
+            for name in (siglip2.NAME, BACKBONE)
+        )
+        self.extractor = FeatureExtractor(dino, store, cells)
+
+    def cells(self, views: Views | Sequence[Picture]) -> Cells:
+        [view] = views
+        crops = (resize(view[box], INPUT_SIZE, INPUT_SIZE) for box in crop_boxes(view.shape[:2]))
+        tokens = jnp.concatenate([extract(self.siglip, crop[None]).dense for crop in crops])
+        probabilities = np.asarray(self.probabilities(tokens, self.extractor.of_scene(view).local))
+        return Cells.over(view, probabilities)
+
+    def probabilities(
+        self, tokens: Float[Array, "crops 14 14 C"], likeness: Float[Array | np.ndarray, "h w D"]
+    ) -> Float[Array, "h w classes+1"]:
+        """From SigLIP's tokens of the crops, and DINOv2's of the picture."""
+        words = self.candidates.embeddings, self.candidates.weights
+        return _match(self.siglip.params, tokens, likeness, *words, len(self.classes))
+
+    def has_seen(self, scene: Scene, source: Source | None = None) -> bool:
+        return False
+
+
+def crop_boxes(size: tuple[int, ...]) -> list[tuple[slice, ...]]:
+    return [
+        tuple(
+            slice(int(at * n), round((at + side) * n)) for at, n in zip(corner, size, strict=True)
+        )
+        for *corner, side in _CROPS
+    ]
+
+
+@functools.partial(jax.jit, static_argnums=5)
+def _match(
+    params: Params,
+    tokens: Float[Array, "crops 14 14 C"],
+    likeness: Float[Array, "h w D"],
+    embeddings: Float[Array, "words C"],
+    weights: Float[Array, "words groups"],
+    classes: int,
+) -> Float[Array, "h w classes+1"]:
+    rows, columns, _ = likeness.shape
+    down = np.array([_spread(rows, top, side, tokens.shape[1]) for top, _, side in _CROPS])
+    across = np.array([_spread(columns, left, side, tokens.shape[2]) for _, left, side in _CROPS])
+    cover = np.einsum("kyi,kxj->yx", down, across)[..., None]
+    grid = (across[:, None] @ jnp.einsum("kyi,kijc->kyjc", down, tokens)).sum(0) / cover
+
+    directions = unit(likeness.astype(jnp.float32).reshape(rows * columns, -1))
+    alike = jax.nn.softmax(directions @ directions.T / _LIKENESS_TEMPERATURE)
+    averaged = alike @ grid.reshape(rows * columns, -1)
+    found = siglip2.SigLip2().apply({"params": params}, averaged, method="local_descriptors")
+    groups = jax.nn.softmax(unit(found) @ embeddings.T / _WORD_TEMPERATURE) @ weights
+    # Added up, the many materials that stand for "other" would outvote any one class.
+    scores = jnp.concatenate([groups[:, classes:].max(1, keepdims=True), groups[:, :classes]], 1)
+    return (scores / scores.sum(1, keepdims=True)).reshape(rows, columns, -1)
+
+
+def _spread(
+    cells: int, start: float, side: float, tokens: int
+) -> Float[np.ndarray, "cells tokens"]:
+    """Linear blending from a crop's tokens to the picture's cells, and zero outside the crop."""
+    places = ((np.arange(cells)[:, None] + 0.5) / cells - start) / side
+    nearness = 1 - np.abs(np.clip(places * tokens - 0.5, 0, tokens - 1) - np.arange(tokens))
+    return (np.maximum(nearness, 0) * (np.abs(places - 0.5) < 0.5)).astype(np.float32)

@@ -1,0 +1,55 @@
+"""Common materials, each with the words that describe it. The lists are model-written.
+
+A class that has one of a material's names gets all its words. Materials that no one asks for stand
+for "other". After a change, run `python -m fcm_jax.words.embeddings`.
+"""
+
+from typing import NamedTuple
+
+TEMPLATES = ("a photo of {}.", "this is made of {}.")
+
+_TABLE = """
+fabric, textile, cloth: clothing, carpet, blanket, curtain, towel, pillow, knitted wool, denim, rug
+foliage, vegetation, plants: leaves, grass, trees, bushes, flowers, moss, forest, lawn
+fur: animal fur, furry animal, cat, dog, horse, cow, bear, sheep, zebra, giraffe
+glass: window, glassware, mirror, glass bottle
+leather: leather upholstery, suede, leather bag
+metal: stainless steel, chrome, rusty iron, brass, aluminium, cutlery
+paper: cardboard, books, printed page, napkin, newspaper
+plastic: plastic container, plastic bag, plastic toy, computer keyboard, remote control
+sky: clouds, blue sky, overcast sky, night sky
+stone, rock: gravel, marble, granite, stone wall, pebbles
+water: sea, river, lake, waves, pool of water
+wood, timber: wooden planks, wooden floor, tree bark, wooden furniture, wood grain
+asphalt, tarmac: road surface
+brick, bricks: brick wall, brickwork
+ceramic, ceramics: porcelain, pottery, ceramic tiles, tiled wall, plate, toilet
+concrete, cement: concrete wall
+fire: flames
+foam: sponge
+food: fruit, vegetables, cake, pizza, bread, meat, sandwich
+hair: human hair
+ice: icicles
+plaster: painted wall, ceiling
+rubber: tyre
+sand: sandy beach
+skin: human skin, face, hands
+snow: snowy ground
+soil, dirt: mud, bare ground
+nothing: blank image, random noise
+"""
+
+
+class Material(NamedTuple):
+    names: tuple[str, ...]
+    words: tuple[str, ...]
+    """The names, and kinds of it or things that are made of it."""
+
+
+def _parse(line: str) -> Material:
+    names, more = (tuple(part.split(", ")) for part in line.split(": "))
+    return Material(names, names + more)
+
+
+MATERIALS = tuple(map(_parse, _TABLE.strip().splitlines()))
+WORDS = tuple(word for material in MATERIALS for word in material.words)
