@@ -27,12 +27,11 @@ from fcm_jax.pretrained.options import BackbonePrecision
 from fcm_jax.pretrained.samples import unit
 from fcm_jax.pretrained.spec import INPUT_SIZE, Params
 from fcm_jax.pretrained.weights import load_backbone
-from fcm_jax.words.classes import Candidates, Classes, parse_classes
+from fcm_jax.words.classes import WORD_TEMPERATURE, Candidates, Classes, parse_classes
 
 # Top, left and side, as shares of the picture: all of it, and four corners that overlap.
 _CROPS = ((0.0, 0.0, 1.0), *((y, x, 0.6) for y in (0.0, 0.4) for x in (0.0, 0.4)))
 _LIKENESS_TEMPERATURE = 0.1
-_WORD_TEMPERATURE = 0.01
 
 
 class WordModel(TrainedModel):
@@ -104,7 +103,7 @@ def _match(
     alike = jax.nn.softmax(directions @ directions.T / _LIKENESS_TEMPERATURE)
     averaged = alike @ grid.reshape(rows * columns, -1)
     found = siglip2.SigLip2().apply({"params": params}, averaged, method="local_descriptors")
-    groups = jax.nn.softmax(unit(found) @ embeddings.T / _WORD_TEMPERATURE) @ weights
+    groups = jax.nn.softmax(unit(found) @ embeddings.T / WORD_TEMPERATURE) @ weights
     # Added up, the many materials that stand for "other" would outvote any one class.
     scores = jnp.concatenate([groups[:, classes:].max(1, keepdims=True), groups[:, :classes]], 1)
     return (scores / scores.sum(1, keepdims=True)).reshape(rows, columns, -1)

@@ -1,7 +1,6 @@
 """The page, tables and figures that `fcm eval` writes."""
 
 import dataclasses
-import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -90,7 +89,7 @@ def _scores_table(metrics: Mapping[str, Any]) -> list[list[Cell]]:
 
 def _draw_maps(examples: Sequence[Example], classes: Sequence[str]) -> Figure:
     """A column for each scene, from the best to the worst, as in the paper's figures 6 and 7."""
-    shown = examples[:: math.ceil(len(examples) / 5)]
+    shown = [examples[i] for i in np.unique(np.linspace(0, len(examples) - 1, 5, dtype=int))]
     figure = Figure(figsize=(1.8 * max(len(shown), 3), 5), layout="constrained")
     panels = figure.subplots(3, len(shown), squeeze=False)
     for (row, column), axes in np.ndenumerate(panels):

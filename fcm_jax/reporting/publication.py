@@ -26,7 +26,7 @@ _LATEX = {mark: f"\\{mark}" for mark in "&%$#_{}"} | {
     "[": "{[}",
     "*": "{*}",
 }
-_MOST_NUMBERED = 20  # columns of a picture of shares
+_MOST_NUMBERED, _MOST_NAMED = 20, 60  # columns of a picture of shares
 
 
 def in_percent(*fractions: float | None) -> list[Cell]:
@@ -55,11 +55,12 @@ def write_confusion(
     """`report-confusion`: counts in the tables, and shares of each true class in the figure."""
     rows: list[list[Cell]] = [[name, *row] for name, row in zip(classes, counts, strict=True)]
     write_table(folder / "report-confusion", source, [["Truth", *classes], *rows])
-    side = min(2.5 + 0.3 * len(classes), 40)
+    side = 2.5 + 0.3 * min(len(classes), _MOST_NAMED)
     figure = Figure(figsize=(side, side), layout="constrained")
     axes = figure.subplots()
     draw_shares(axes, np.divide(counts, np.maximum(np.sum(counts, 1, keepdims=True), 1)), classes)
-    axes.set_yticks(range(len(classes)), map(as_text, classes), parse_math=False)
+    if len(classes) <= _MOST_NAMED:
+        axes.set_yticks(range(len(classes)), map(as_text, classes), parse_math=False)
     axes.set(xlabel="prediction, % of the row", ylabel="truth")
     write_pdf(folder / "report-confusion.pdf", figure)
 
@@ -69,8 +70,9 @@ def draw_shares(
 ) -> None:
     """Numbers from 0 to 1 as a shaded table, in percent."""
     axes.imshow(shares, "Blues", vmin=0, vmax=1, aspect="auto", interpolation="none")
-    names = map(as_text, columns)
-    axes.set_xticks(range(len(columns)), names, rotation=40, ha="right", parse_math=False)
+    if len(columns) <= _MOST_NAMED:
+        names = map(as_text, columns)
+        axes.set_xticks(range(len(columns)), names, rotation=40, ha="right", parse_math=False)
     for (y, x), share in np.ndenumerate(shares):
         if share >= 0.005 and len(columns) <= _MOST_NUMBERED:
             colour = "white" if share > 0.6 else "black"

@@ -18,6 +18,7 @@ Classes: TypeAlias = str | Iterable[str | Iterable[str]] | Mapping[str, str | It
 """Such as "brick,ceramic=porcelain/tile", ["brick", "moss"] or {"ceramic": ["porcelain"]}."""
 
 MOST_WORDS = 500
+WORD_TEMPERATURE = 0.01
 _SYNONYM = 0.93  # the cosine from which two words mean the same
 _OWN_WORD = 2.0  # a user's word counts double, since each built-in material has several
 
