@@ -49,9 +49,7 @@ def main(detail: int | None = None) -> None:
     options = ("--detail", str(detail)) if detail else ()
     with tempfile.TemporaryDirectory() as scratch:
         measure(write_clip(Path(scratch, "warm-up.mp4"), 2, 4), options)
-        print(
-            "| camera | frames | seconds | peak GB | labels changed a frame |\n|---|---|---|---|---|"
-        )
+        print("| camera | frames | seconds | peak GB | changed a frame |\n|---|---|---|---|---|")
         for camera, frames, speed in (("pans", 30, 4), ("pans", 300, 4), ("still", 300, 0)):
             clip = write_clip(Path(scratch, f"{camera}-{frames}.mp4"), frames, speed)
             seconds, peak, changed = measure(clip, options)

@@ -36,6 +36,7 @@ sand: sandy beach
 skin: human skin, face, hands
 snow: snowy ground
 soil, dirt: mud, bare ground
+vehicle: car, bus, truck, train, motorcycle, bicycle, boat
 nothing: blank image, random noise
 """
 
