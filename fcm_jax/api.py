@@ -12,6 +12,7 @@ from fcm_jax.evaluation.options import EvalOptions
 from fcm_jax.lightfield.types import DataOptions
 from fcm_jax.training import run as training
 from fcm_jax.training.options import TrainOptions
+from fcm_jax.words.classes import parse_classes
 
 
 def train(workdir: str | os.PathLike[str], **options: Any) -> training.Outcome:
@@ -33,8 +34,9 @@ def evaluate(
 
 
 def _parse(kind: type[Any], options: dict[str, Any]) -> Any:
-    if isinstance(options.get("classes"), list | tuple):
-        options["classes"] = ",".join(options["classes"])
+    if options.get("classes") is not None:
+        named = parse_classes(options["classes"])
+        options["classes"] = ",".join(f"{name}={'/'.join(named[name])}" for name in named)
     options["read"] = {name: options.pop(name) for name in vars(DataOptions()) if name in options}
     for name in ("data", "plugin", *(["split"] if kind is TrainOptions else [])):  # one or several
         value = options.get(name) or ()

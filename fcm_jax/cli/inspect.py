@@ -25,7 +25,7 @@ _LAYOUTS = {
 class Arguments:
     """Shows how a light field or a data folder is read."""
 
-    path: tyro.conf.Positional[Path]
+    path: tyro.conf.Positional[str]
     """A light field (a file or a folder of views), a photograph, a folder of scenes, or lf_material
     or the folder of its build."""
     out: Path | None = None
@@ -39,12 +39,12 @@ def main(argv: list[str]) -> int:
     from fcm_jax.lightfield.parallax import find_disorder, measure_parallax
     from fcm_jax.lightfield.reading import is_scene, read
 
-    path, options = arguments.path, arguments.read
-    is_source = str(path) == "lf_material" and not path.is_file()
+    path, options = Path(arguments.path), arguments.read
+    is_source = arguments.path == "lf_material" and not path.is_file()
     if is_source or (path.is_dir() and not is_scene(path, options)):
         from fcm_jax.data.summary import summarise
 
-        print(summarise(path, options))
+        print(summarise(arguments.path, options))
         if arguments.out:
             print("No picture was drawn: --out draws one light field, so name one of the scenes.")
         return 0

@@ -61,7 +61,12 @@ def find_build(folder: Path) -> Path | None:
     return None
 
 
-def require_build() -> Path:
+def named_build(data: str | Path) -> Path | None:
+    """The build that `--data` names, if it names one."""
+    return _require_build() if data == NAME else find_build(Path(data).expanduser().resolve())
+
+
+def _require_build() -> Path:
     """The build in `data_dir`."""
     if build := find_build(data_dir()):
         return build

@@ -72,16 +72,14 @@ def open_scenes(
         return synthetic.open_synthetic(synthesis, views or decoding.DEFAULT_VIEWS, whole_grid)
     if data == blanks.NAME and not Path(data).is_dir():
         return blanks.open_blanks(views or decoding.DEFAULT_VIEWS, whole_grid)
-    if data == built.NAME:
-        return _open_build(built.require_build(), views, whole_grid, read)
+    if data and (build := built.named_build(data)):
+        return _open_build(build, views, whole_grid, read)
     folder = Path(data).expanduser().resolve()
     if not data or not folder.exists():
         raise InputError(
             f"--data {data}: there is no such folder. "
             f"Give a scene folder, {built.NAME} or {synthetic.NAME}."
         )
-    if build := built.find_build(folder):
-        return _open_build(build, views, whole_grid, read)
     return _open_folder(folder, views, whole_grid, read)
 
 

@@ -26,6 +26,8 @@ _SIDES = {
     **dict.fromkeys(["validation", "val", "valid", "validate", "dev"], "validation"),
     **dict.fromkeys(["test", "testing"], "test"),
 }
+_NO_SCENE = re.compile(r"#.*|(scene|file|image|path|name)[ _]?(name|path)?s?", re.IGNORECASE)
+"""A comment or a header in a list."""
 _SIDE_WORD = re.compile(rf"(?<![a-z])({'|'.join(_SIDES)})(?=[^a-z]|list|set|$)", re.IGNORECASE)
 
 
@@ -176,7 +178,8 @@ def _list_pairs(files: Sequence[Path]) -> Iterator[tuple[str, str]]:
         if len(sides) != 1:
             raise InputError(f"{file}: a list's name must say one of train, val and test.")
         lines = (line.strip().strip(",;").strip('"') for line in read_text(file).splitlines())
-        yield from ((line, min(sides)) for line in lines if line and not line.startswith("#"))
+        names = (line for line in lines if line and not _NO_SCENE.fullmatch(line))
+        yield from ((name, min(sides)) for name in names)
 
 
 def scenes_by_name(scenes: Sequence[Scene]) -> dict[str, str]:

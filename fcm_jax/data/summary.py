@@ -23,11 +23,7 @@ _PROBLEMS_SHOWN = 20
 def summarise(folder: str | Path, read: DataOptions) -> str:
     """Reads every scene and mask. Unlike training, it goes on after a problem and lists them."""
     store, problems = cache.Cache(), list[str]()
-    if (
-        found := built.require_build()
-        if str(folder) == built.NAME
-        else built.find_build(Path(folder).resolve())
-    ):
+    if found := built.named_build(folder):
         build = built.Build(found)
         origins, title = build.origins(read.view_axes), f"{found}: {build.description}"
         entries = [

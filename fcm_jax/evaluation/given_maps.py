@@ -3,17 +3,18 @@
 import collections
 import contextlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from jaxtyping import Int
 
-from fcm_jax.data.folders import SceneEntry, find_classes_file
+from fcm_jax.data.folders import find_classes_file
 from fcm_jax.data.labels import legends
 from fcm_jax.data.labels.class_table import IGNORE_NAME, ClassTable, Spelling, read_class_table
 from fcm_jax.data.labels.matching import mask_files, match_masks
+from fcm_jax.data.roles import is_image_folder
 from fcm_jax.data.scenes import SceneSet
 from fcm_jax.data.splits import find_scene, scenes_by_name
 from fcm_jax.errors import InputError
@@ -69,33 +70,58 @@ class GivenMaps:
         return np.array([known.get(name, len(known)) for name in names], np.uint8)[places]
 
     def _infer_ids(self) -> ClassTable:
-        """With no list, grey ids may count the classes from 0 or from 1. The folders tell which."""
-        grey = {}
+        """With no list of their own, grey ids are the data's, or count the classes from 0 or 1."""
+        names, pairs = (OTHER_NAME, *self._scenes.classes), collections.Counter[tuple[int, str]]()
         for index, file in self.files.items():
-            pixels, palette, lossy = masks.load_pixels(file)
-            if pixels.shape[-1] == 1 and palette is None and not lossy and not _summary(file):
-                scene, found = self._scenes.scenes[index], np.unique(pixels, return_counts=True)
-                grey[SceneEntry(scene.name, scene.material, file, file)] = [
-                    masks.Value(int(id_), None, count / pixels.size, False)
-                    for id_, count in zip(*found, strict=True)
-                ]
-        if all(value.id in (OTHER, IGNORE) for values in grey.values() for value in values):
+            (pixels, palette, lossy), truth = masks.load_pixels(file), self._scenes.labels(index)
+            if pixels.shape == (*truth.shape, 1) and palette is None and not lossy:
+                codes = pixels[..., 0].astype(int) * 256 + truth
+                for code, count in zip(
+                    *np.unique(codes[truth != IGNORE], return_counts=True), strict=True
+                ):
+                    pairs[int(code // 256), names[code % 256]] += int(count)
+        if all(id_ in (OTHER, IGNORE) for id_, _ in pairs):
             return {}
-        legend = legends.counting_legend(grey, self._scenes.classes)
-        if legend is None:
-            raise InputError(f"{next(iter(grey)).path}: what its ids mean is not clear. {_REMEDY}")
-        self.notes.append(f"The maps were read by {legend.title}.")
-        return dict(legend.ids.items())
+        options = {legend.title: legend.ids for legend in legends.id_legends(self._scenes.classes)}
+        folders = filter(Path.is_dir, map(Path, self._scenes.source.locations))
+        if listed := find_classes_file(*folders):
+            table = read_class_table(listed, self._spell)
+            options[f"the ids of {listed}"] = {k: n for k, n in table.items() if isinstance(k, int)}
+        if (title := _clear_fit(options, pairs)) is None:
+            first = next(iter(self.files.values()))
+            raise InputError(f"{first}: what its ids mean is not clear. {_REMEDY}")
+        self.notes.append(f"The maps were read by {title}.")
+        return dict(options[title].items())
+
+
+def _clear_fit(
+    options: Mapping[str, Mapping[int, str]], pairs: collections.Counter[tuple[int, str]]
+) -> str | None:
+    """The reading of ids that the truth leaves no doubt of, from the pixels of each (id, class)."""
+    sizes = collections.Counter[int]()
+    for (id_, _), count in pairs.items():
+        sizes[id_] += count * (id_ != IGNORE)
+
+    def hits(title: str, ids: Iterable[int]) -> int:
+        return sum(pairs[id_, options[title].get(id_, "")] for id_ in ids)
+
+    best = max(options, key=lambda title: hits(title, sizes))
+    for rival, read in options.items():
+        disputed = [id_ for id_ in sizes if read.get(id_) != options[best].get(id_)]
+        if 2 * hits(rival, disputed) > hits(best, disputed):
+            return None
+    large = (id_ for id_, size in sizes.items() if size > 0.02 * sizes.total() and id_ != OTHER)
+    return best if all(hits(best, [id_]) > 0.1 * sizes[id_] for id_ in large) else None
 
 
 def _match(folder: Path, scenes: SceneSet) -> dict[int, Path]:
     """Maps of `fcm predict` state their input. Others are named as masks are."""
     known, stated, plain = scenes_by_name(scenes.scenes), collections.defaultdict(list), []
     for file in mask_files(folder):
-        if "input" not in (summary := _summary(file)):
-            plain.append(file)
-        else:
-            stated[find_scene(summary["input"], known)].append(file)
+        source = Path(_summary(file).get("input", "/"))
+        parts = (part for part in source.parts if not is_image_folder(Path(part)))
+        name = find_scene(str(Path(*parts)), known)
+        (stated[name] if name else plain).append(file)
     paths = [folder / f"{scene.name}.png" for scene in scenes.scenes]
     by_path, files = match_masks(paths, folder, plain, folder), dict[int, Path]()
     for index, (scene, path) in enumerate(zip(scenes.scenes, paths, strict=True)):

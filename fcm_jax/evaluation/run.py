@@ -21,7 +21,8 @@ from fcm_jax.inference.word_model import WordModel
 from fcm_jax.lightfield.types import OTHER_NAME
 from fcm_jax.models.building import count_parameters
 from fcm_jax.models.spec import load_plugins
-from fcm_jax.reporting.evaluation_report import write_report
+from fcm_jax.reporting import publication
+from fcm_jax.reporting.evaluation_report import BESIDE_THE_REPORT, write_report
 from fcm_jax.runs.config import RunConfig
 from fcm_jax.runs.progress import LogLine
 from fcm_jax.runs.stored import StoredModel, read_model
@@ -45,21 +46,23 @@ def evaluate(options: EvalOptions) -> Evaluation:
 
 def _evaluate_words(options: EvalOptions) -> Evaluation:
     scenes = open_scenes(options.data, views=1, read=options.read)
-    source = scenes.source
-    out = _claim(options.out or Path(f"eval-words-{_data_name(source)}"))
+    settings = {
+        name: getattr(options, name) for name in ("classes", "detail", "precision", "refine")
+    }
+    out = _claim(options.out or _own_folder("words", scenes.source, settings))
     classes = options.classes or {name: name for name in scenes.classes}
     model = WordModel(classes, cache.Cache(), options.detail, options.precision)
     selection = select_for(model.classes, scenes, range(len(scenes.scenes)), model.notes)
     maps = predicted_maps(model.cells, model.classes, selection, refine=options.refine)
     counts = score_maps(maps, model.classes, selection)
     about = {"model": "words", "words": model.words, "trained_on": "nothing"}
-    about |= {"task": "segment", "split": "all"}
+    about |= {"task": "segment", "split": "all", "settings": settings}
     return _write(out, selection, model.classes, counts, about, selection.notes)
 
 
 def _evaluate_maps(options: EvalOptions, folder: Path) -> Evaluation:
-    out = _claim(options.out or Path(f"eval-maps-{folder.resolve().name}"))
     scenes = open_scenes(options.data, views=1, read=options.read)
+    out = _claim(options.out or _own_folder("maps", scenes.source, str(folder.resolve())))
     maps = GivenMaps(folder, scenes)
     selection = select_for(maps.classes, scenes, maps.files, maps.notes)
     counts = score_maps(lambda index: (maps.labels(index), None), maps.classes, selection)
@@ -111,6 +114,7 @@ def _claim(out: Path) -> Path:
     out = out.expanduser()
     storage.refuse_foreign(out / "metrics.json", '"trained_on":')
     storage.refuse_foreign(out / "report.html", "<dt>Trained on</dt>")
+    publication.refuse_foreign(out, BESIDE_THE_REPORT)
     return out
 
 
@@ -161,6 +165,10 @@ def _folder_name(options: EvalOptions, stored: StoredModel, scenes: SceneSet) ->
         "no-refine": not options.refine,
     }
     return "-".join(["eval", *(word for word, applies in words.items() if applies)])
+
+
+def _own_folder(kind: str, source: Source, subject: object) -> Path:
+    return Path(f"eval-{kind}-{cache.digest(subject)[:6]}-{_data_name(source)}")
 
 
 def _data_name(source: Source) -> str:

@@ -14,6 +14,7 @@ from fcm_jax.workers import prefetch
 
 _BLOCKS = 64  # along the longer side; a block's mean has little of the sensor's noise
 _SMALLEST_BLOCK = 8  # pixels
+_REACH = 3  # blocks over which a thing sways the labels around it
 _CHANGE = 6  # grey levels
 # By how much a new class's probability must pass that of the pixel's label so far.
 _MOVING_MARGIN, _FLAT_MARGIN, _STILL_MARGIN = 0.1, 0.3, 2.0
@@ -40,7 +41,7 @@ def steady_maps(
         elif fresh is None:
             last = last.for_same_scene(np.array(central_view(frame)))
         else:
-            near = cv2.dilate(changed.view(np.uint8), np.ones((3, 3), np.uint8))
+            near = cv2.dilate(changed.view(np.uint8), np.ones((2 * _REACH + 1,) * 2, np.uint8))
             elsewhere = _FLAT_MARGIN if changed.mean() > _CAMERA_MOVES else _STILL_MARGIN
             coarse = np.where(near, _MOVING_MARGIN, elsewhere).astype(np.float32)
             margins = np.asarray(cv2.resize(coarse, last.labels.shape[::-1]), np.float32)

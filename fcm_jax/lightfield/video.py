@@ -2,6 +2,7 @@
 
 import contextlib
 import fractions
+import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,7 +14,8 @@ from fcm_jax.lightfield.types import Picture
 
 VIDEO_SUFFIXES = {".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".mts", ".wmv"}
 
-_CONTAINERS = "mov,matroska,avi,mpeg,mpegts,asf"  # and no playlist, which could name any address
+# No playlist, which could name any address.
+_CONTAINERS = {"format_whitelist": "mov,matroska,avi,mpeg,mpegts,asf"}
 _TICKS = 90_000  # a second
 _USUAL_RATE = 25
 
@@ -35,7 +37,9 @@ def read_frames(path: Path) -> Iterator[Frame]:
     count, start, damaged = 0, None, False
     with path.open("rb") as file:
         try:
-            with av.open(file, "r", container_options={"format_whitelist": _CONTAINERS}) as video:
+            with av.open(
+                file, "r", container_options=_CONTAINERS, metadata_errors="ignore"
+            ) as video:
                 rate = video.streams.video[0].average_rate or _USUAL_RATE
                 for packet in video.demux(video=0):
                     damaged = packet.is_corrupt if packet.size else damaged  # the last may be cut
@@ -43,13 +47,34 @@ def read_frames(path: Path) -> Iterator[Frame]:
                         seconds = float(count / rate if frame.time is None else frame.time)
                         start = seconds if start is None else start
                         yield Frame(_upright(frame), seconds - start)
-                        count += 1
+                        count, end = (
+                            count + 1,
+                            seconds - start + float((frame.duration or 0) * packet.time_base),
+                        )
+                damaged |= bool(count) and end < 0.9 * _stated_seconds(video) - 2 / rate
         except (av.FFmpegError, IndexError, OSError):
             damaged = True
     if not count:
         raise InputError(f"{path}: no frame can be read. It is empty, cut short, or no video.")
     if damaged:
         raise InputError(f"{path}: the video is damaged after {count} frames.")
+
+
+def _stated_seconds(video: Any) -> float:
+    """The picture's length by the header, or 0. A file's own may be that of a longer sound."""
+    stream = video.streams.video[0]
+    if stream.duration:
+        return float(stream.duration * stream.time_base)
+    clock = stream.metadata.get("DURATION", "")  # Matroska's, such as 00:01:02.5
+    if re.fullmatch(r"\d+:\d+:[\d.]+", clock):
+        hours, minutes, seconds = map(float, clock.split(":"))
+        return (
+            3600 * hours
+            + 60 * minutes
+            + seconds
+            - float((stream.start_time or 0) * stream.time_base)
+        )
+    return 0
 
 
 def _upright(frame: Any) -> Picture:

@@ -21,6 +21,7 @@ from fcm_jax.probe.svm import Fit
 from fcm_jax.reporting.maps import thumbnail
 from fcm_jax.reporting.metrics import class_accuracy
 from fcm_jax.reporting.probe_report import BESIDE_THE_REPORT, Mistake, write_probe_report
+from fcm_jax.reporting.publication import refuse_foreign
 from fcm_jax.runs.classifier import Classifier, is_classifier, save_classifier
 
 METRICS, REPORT, PREDICTIONS = "metrics.json", "report.html", "predictions.json"
@@ -65,6 +66,7 @@ def check_folder(out: Path) -> None:
         raise InputError(
             f"{out}: it holds a {taken[0]} that `fcm probe` did not write. Name another --out."
         )
+    refuse_foreign(out, BESIDE_THE_REPORT)
 
 
 def write(out: Path, outcome: Outcome, pictures: Pictures) -> dict[str, Any]:

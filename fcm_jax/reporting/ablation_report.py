@@ -17,11 +17,16 @@ from fcm_jax.reporting.paper import FIGURE_5, TABLE_I, TABLE_I_COLUMNS
 from fcm_jax.reporting.publication import (
     draw_shares,
     in_percent,
+    table_files,
     write_pdf,
     write_table,
 )
 from fcm_jax.text import Cell, as_text
 
+BESIDE_THE_REPORT = (
+    *table_files("results", "table1"),
+    *(f"{name}.pdf" for name in ("figure5", "table1", "validation")),
+)
 Series: TypeAlias = Literal["models", "views", "layers"]
 """The comparison that a variant belongs to: Table I, or a panel of figure 5."""
 

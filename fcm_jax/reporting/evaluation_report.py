@@ -16,12 +16,17 @@ from fcm_jax.reporting.page import figure_uri, picture_uri, write_page
 from fcm_jax.reporting.paper import TABLE_I
 from fcm_jax.reporting.publication import (
     in_percent,
+    table_files,
     write_confusion,
     write_pdf,
     write_table,
 )
 from fcm_jax.text import Cell, as_text
 
+BESIDE_THE_REPORT = (
+    *table_files("report-scores", "report-confusion"),
+    *(f"report-{name}.pdf" for name in ("confusion", "training", "maps")),
+)
 HEADLINES = {
     "patch": [("accuracy", "Accuracy"), ("mean_class_accuracy", "Mean class accuracy")],
     "segment": [

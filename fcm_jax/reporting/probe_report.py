@@ -12,6 +12,7 @@ from fcm_jax.lightfield.types import Picture
 from fcm_jax.reporting.page import figure_uri, picture_uri, write_page
 from fcm_jax.reporting.publication import (
     in_percent,
+    table_files,
     write_confusion,
     write_pdf,
     write_table,
@@ -23,7 +24,7 @@ Curve: TypeAlias = tuple[np.ndarray, np.ndarray]
 
 _CURVES_PER_PANEL = 6
 BESIDE_THE_REPORT = (
-    *(f"report-{n}.{kind}" for n in ("methods", "scores", "confusion") for kind in ("csv", "tex")),
+    *table_files("report-methods", "report-scores", "report-confusion"),
     "report-confusion.pdf",
     "report-precision-recall.pdf",
 )

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import matplotlib
@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from fcm_jax import storage
 from fcm_jax.text import Cell, as_text, csv_line
 
+_MARK = "Written by fcm-jax"
 _LATEX = {mark: f"\\{mark}" for mark in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -33,20 +34,32 @@ def in_percent(*fractions: float | None) -> list[Cell]:
     return [None if x is None or math.isnan(x) else 100 * float(x) for x in fractions]
 
 
+def refuse_foreign(folder: Path, names: Iterable[str]) -> None:
+    """Refuses to replace a user's own table or figure. A CSV file is known by its `.tex`."""
+    for path in (folder / name for name in names):
+        known_by_tex = path.suffix == ".csv" and path.with_suffix(".tex").exists()
+        storage.refuse_foreign(path.with_suffix(".tex") if known_by_tex else path, _MARK)
+
+
+def table_files(*stems: str) -> tuple[str, ...]:
+    return tuple(f"{stem}.{kind}" for stem in stems for kind in ("csv", "tex"))
+
+
 def write_table(stem: Path, source: str, rows: Sequence[Sequence[Cell]]) -> None:
     """Writes `stem.csv`, and `stem.tex` with a `tabular`. The first row is the header."""
     storage.write_text(stem.with_name(f"{stem.name}.csv"), "".join(map(csv_line, rows)))
     header, *body = (" & ".join(map(_latex_cell, row)) + r" \\" for row in rows)
     columns = "l" + "r" * (len(rows[0]) - 1)
-    lines = [f"% {as_text(source)}", rf"\begin{{tabular}}{{{columns}}}", r"\hline", header]
+    lines = [f"% {_MARK}: {as_text(source)}", rf"\begin{{tabular}}{{{columns}}}", r"\hline", header]
     lines += [r"\hline", *body, r"\hline", r"\end{tabular}", ""]
     storage.write_text(stem.with_name(f"{stem.name}.tex"), "\n".join(lines))
 
 
 def write_pdf(path: Path, figure: Figure) -> None:
     """With TrueType fonts, which publishers accept and readers can search."""
+    about = {"CreationDate": None, "Creator": _MARK}
     with matplotlib.rc_context({"pdf.fonttype": 42}), storage.replacing(path) as scratch:
-        figure.savefig(scratch, bbox_inches="tight", dpi=200, metadata={"CreationDate": None})
+        figure.savefig(scratch, bbox_inches="tight", dpi=200, metadata=about)
 
 
 def write_confusion(

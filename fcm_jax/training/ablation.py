@@ -20,7 +20,8 @@ from fcm_jax.models.config import VIEW_COUNTS
 from fcm_jax.models.spec import load_plugins, plugged_in
 from fcm_jax.options import given, override
 from fcm_jax.pretrained.sources import find_weights
-from fcm_jax.reporting.ablation_report import Result, Series, write_ablation
+from fcm_jax.reporting import publication
+from fcm_jax.reporting.ablation_report import BESIDE_THE_REPORT, Result, Series, write_ablation
 from fcm_jax.runs.folder import RunFolder
 from fcm_jax.runs.stored import read_model
 from fcm_jax.synthesis.config import SynthesisConfig
@@ -76,6 +77,7 @@ def ablate(options: AblationOptions) -> Path:
     }
     storage.refuse_foreign(options.workdir / "results.json", '"variants":')
     storage.refuse_foreign(options.workdir / "report.html", "Ablations and baselines")
+    publication.refuse_foreign(options.workdir, BESIDE_THE_REPORT)
     for run in runs.values():
         _check(run, scenes)
     _check_one_design(list(runs.values()))
@@ -152,7 +154,8 @@ def _check_one_design(runs: list[TrainOptions]) -> None:
     for run in runs:
         if folders[run.workdir].steps() and (earlier := folders[run.workdir].config()):
             old, new = earlier.model, merge_model(run, None, None)[0]
-            if (old.encoder, old.angular_filters) != (new.encoder, new.angular_filters):
+            changed = (old.encoder, old.angular_filters) != (new.encoder, new.angular_filters)
+            if changed and old.views > 1:
                 raise InputError(
                     f"{run.workdir} has the network of an earlier release, and new runs would "
                     "not. Use another --workdir, or name the runs it has with --only and --seeds."

@@ -4,6 +4,7 @@ import pytest
 from PIL import Image
 
 from fcm_jax.cli.main import main
+from tests import toys
 from tests.lightfield.captures import as_lenslet, capture, photograph, save, save_views
 
 
@@ -68,3 +69,9 @@ def test_bad_input_ends_in_one_line(tmp_path, capsys):
     assert main(["inspect", str(tmp_path / "a.png")]) == 1
     (line,) = capsys.readouterr().err.splitlines()
     assert "a.png" in line
+
+
+def test_a_scene_folder_may_have_the_datasets_name(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(toys.write_scenes(tmp_path / "lf_material", 1).parent)
+    assert toys.fcm("inspect", "./lf_material") == 0
+    assert "3 scenes" in capsys.readouterr().out

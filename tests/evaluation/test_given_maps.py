@@ -1,5 +1,7 @@
 """`fcm eval --maps`."""
 
+import shutil
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -98,3 +100,22 @@ def test_maps_that_cannot_be_understood_are_refused(toy_data, tmp_path, encode, 
 def test_missing_options_are_named(options, named, capsys):
     assert fcm("eval", *options) in (1, 2)
     assert named in capsys.readouterr().err
+
+
+def test_grey_ids_may_be_those_of_the_datas_own_list(toy_data, tmp_path):
+    data, swapped = shutil.copytree(toy_data, tmp_path / "data"), np.uint8([0, 1, 3, 2])
+    for mask in data.rglob("*.png"):
+        Image.fromarray(swapped[np.array(Image.open(mask))]).save(mask)
+    maps = write_maps(tmp_path / "elsewhere/maps", toy_data, lambda labels: swapped[labels])
+    with pytest.raises(fcm_jax.InputError, match="not clear"):
+        score(maps, toy_data)
+    (data / "classes.csv").write_text("0,other\n1,Metal\n2,Wood\n3,Stone")
+    assert score(maps, data)["pixel_accuracy_with_other"] == pytest.approx(RIGHT)
+
+
+def test_two_methods_keep_their_own_scores(toy_data, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for method in "ab":
+        maps = write_maps(tmp_path / method / "maps", toy_data, lambda labels: labels)
+        assert fcm("eval", "--maps", maps, "--data", toy_data) == 0
+    assert len(list(tmp_path.glob("eval-maps-*/metrics.json"))) == 2

@@ -125,8 +125,10 @@ def test_a_bad_video_is_named_and_leaves_nothing(run, tmp_path, capsys, content)
     assert not list((tmp_path / "out").iterdir())
 
 
-def test_a_video_that_was_cut_short_keeps_its_good_frames(run, tmp_path, capsys):
-    clip = write_video(tmp_path / "cut.avi", [frame("Wood", (96, 96))] * 20, "MJPG")
+@pytest.mark.parametrize("suffix", ["avi", "mkv"])
+def test_a_video_that_was_cut_short_keeps_its_good_frames(run, tmp_path, capsys, suffix):
+    clip = write_video(tmp_path / f"cut.{suffix}", [frame("Wood", (96, 96))] * 20, "MJPG")
+    assert len(list(read_frames(clip))) == 20
     clip.write_bytes(clip.read_bytes()[: clip.stat().st_size // 2])
     assert fcm("predict", clip, "--checkpoint", run, "--out", tmp_path) == 1
     assert "damaged after" in capsys.readouterr().err

@@ -49,3 +49,12 @@ def test_the_tables_of_eval_hold_its_metrics(toy_run, tmp_path):
     assert counts == metrics["confusion"]
     for name in ("confusion", "training", "maps"):
         assert (tmp_path / f"report-{name}.pdf").read_bytes().startswith(b"%PDF")
+
+
+@pytest.mark.parametrize("name", ["table1.tex", "results.csv", "figure5.pdf", "report-scores.csv"])
+def test_a_users_own_table_or_figure_is_never_replaced(name, toy_run, toy_data, tmp_path, capsys):
+    (tmp_path / name).write_text("mine")
+    ablate = ["ablate", "--workdir", tmp_path, "--data", toy_data]
+    evaluate = ["eval", "--checkpoint", toy_run, "--out", tmp_path]
+    assert fcm(*(evaluate if name.startswith("report") else ablate)) == 1
+    assert f"{name} was written by something else" in capsys.readouterr().err

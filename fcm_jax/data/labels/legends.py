@@ -116,7 +116,7 @@ def _share_a_palette(masks: Masks) -> bool:
 
 def _choose_for_ids(masks: Masks, folders: Sequence[str]) -> Legend:
     """The legend that fits the folders best. Earlier ones win ties."""
-    legends = [_REGIONS_OF_ONE, *_id_legends(folders)]
+    legends = [_REGIONS_OF_ONE, *id_legends(folders)]
     complete = [legend for legend in legends if not _unknown(legend, masks)]
     complete = complete or [_learn(masks, _BLANK)]
     ranked = sorted(complete, key=lambda legend: -_agreement(legend, masks))
@@ -133,18 +133,7 @@ def _choose_for_ids(masks: Masks, folders: Sequence[str]) -> Legend:
     return best
 
 
-def counting_legend(maps: Masks, folders: Sequence[str]) -> Legend | None:
-    """The ids that count the classes, if one way of counting fits the folders far the best."""
-    legends = [legend for legend in _id_legends(folders) if not _unknown(legend, maps)]
-    legends.sort(key=lambda legend: -_agreement(legend, maps))
-    if not legends or 3 * (best := _agreement(legends[0], maps)) < len(maps):
-        return None
-    ids = {value.id for values in maps.values() for value in values if value.id is not None}
-    rivals = (r for r in legends if any(r.ids[i] != legends[0].ids[i] for i in ids))
-    return None if any(2 * _agreement(rival, maps) > best for rival in rivals) else legends[0]
-
-
-def _id_legends(folders: Sequence[str]) -> list[Legend]:
+def id_legends(folders: Sequence[str]) -> list[Legend]:
     orders = {"the class folders": list(folders)}
     materials = _spelt(MATERIALS, folders)
     if {*folders} <= {*materials}:  # The paper counts "other" as a thirteenth class.
