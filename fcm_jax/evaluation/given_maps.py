@@ -116,7 +116,8 @@ def _clear_fit(
 
 def _match(folder: Path, scenes: SceneSet) -> dict[int, Path]:
     """Maps of `fcm predict` state their input. Others are named as masks are."""
-    known, stated, plain = scenes_by_name(scenes.scenes), collections.defaultdict(list), []
+    known, plain = scenes_by_name(scenes.scenes), list[Path]()
+    stated = collections.defaultdict[str, list[Path]](list)
     for file in mask_files(folder):
         source = Path(_summary(file).get("input", "/"))
         parts = (part for part in source.parts if not is_image_folder(Path(part)))

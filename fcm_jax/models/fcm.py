@@ -11,10 +11,11 @@ from jaxtyping import Array, Float, Shaped, UInt8
 from fcm_jax.lightfield.geometry import slice_indices
 from fcm_jax.models.base import FEATURES, Model, Outputs
 from fcm_jax.models.convolution import GREY
-from fcm_jax.models.initializers import gate_bias, gate_kernel, merge_kernel
+from fcm_jax.models.initializers import gate_bias, gate_kernel, merge_kernel, pooling_gate_kernel
 from fcm_jax.models.layers import GATES, BiLSTM, ShallowCNN
 
 _DIFFERENCE_GAIN = 4  # neighbouring views differ by a few grey levels
+_LARGE_MAP = 8  # features along a side of the patch
 
 
 def factorize(per_view: Shaped[Array, "views ..."]) -> Shaped[Array, "4 N ..."]:
@@ -56,9 +57,10 @@ class FCM(Model):
     def setup(self) -> None:
         xavier = nn.initializers.xavier_uniform()
         self.cnn = _shared(ShallowCNN, 1)(self.config.layers, self.paper_init, self.dtype)
-        self.gates = nn.Dense(
-            2 * GATES, dtype=self.dtype, kernel_init=gate_kernel, bias_init=gate_bias
-        )
+        side = self.config.patch_size // self.config.stride
+        pools = self.config.encoder == "differences" and side >= _LARGE_MAP
+        start = pooling_gate_kernel(side**2) if pools else gate_kernel
+        self.gates = nn.Dense(2 * GATES, dtype=self.dtype, kernel_init=start, bias_init=gate_bias)
         self.difference_cnn = _shared(ShallowCNN, 1)(self.config.layers, False, self.dtype)
         self.difference_gates = nn.Dense(2 * GATES, use_bias=False)
         self.lstm = _shared(BiLSTM, 0)(self.config.activation)

@@ -9,6 +9,7 @@ from jaxtyping import Array, Float
 
 _TEXTURE_GAIN = 10  # local contrast is about a tenth of the range of colours
 _CONTRAST_GAIN = 4
+_POOLING_GAIN = 4
 
 
 def filters(layer: int, paper: bool) -> nn.initializers.Initializer:
@@ -41,6 +42,19 @@ def gate_kernel(key: Array, shape: tuple[int, ...], dtype: Any = jnp.float32) ->
     """The two directions' input matrices side by side, each at its own Xavier scale."""
     xavier = nn.initializers.xavier_uniform(in_axis=0, out_axis=2, batch_axis=1)
     return xavier(key, (shape[0], 2, shape[1] // 2), dtype).reshape(shape)
+
+
+def pooling_gate_kernel(positions: int) -> nn.initializers.Initializer:
+    """The same weights at every position of the map, so that the gates start on its mean.
+
+    With other weights at each of many positions, every shift of a patch is noise to the LSTM.
+    """
+
+    def init(key: Array, shape: Any, dtype: Any = jnp.float32, out_sharding: Any = None) -> Array:
+        shared = gate_kernel(key, (shape[0] // positions, shape[1]), dtype)
+        return jnp.tile(_POOLING_GAIN * shared / positions, (positions, 1))
+
+    return init
 
 
 def gate_bias(_key: Array, shape: tuple[int, ...], dtype: Any = jnp.float32) -> Array:

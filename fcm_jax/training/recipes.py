@@ -7,7 +7,7 @@ from fcm_jax.runs.config import Preset
 
 _DECAY_EPOCHS = 10
 _MOST_EPOCHS = 50
-_WARMUP_STEPS = 100
+_FEWEST_WARMUP_STEPS, _WARMUP_STEPS = 10, 100
 FULL_RATE_INPUTS = 128
 # Floors, so that a dataset of a few scenes is not decayed to nothing within seconds.
 _FEWEST_DECAY_STEPS = 2000
@@ -44,12 +44,13 @@ def default_recipe(
         decay_every = max(_DECAY_EPOCHS * epoch, _FEWEST_DECAY_STEPS)
         steps = _MOST_EPOCHS * decay_every // _DECAY_EPOCHS
         validate_every = max(epoch, _FEWEST_VALIDATION_STEPS)
+    warmup = min(max(epoch, _FEWEST_WARMUP_STEPS), _WARMUP_STEPS)
     recipe = {
         "preset": preset,
         "seed": 0,
         "batch_size": batch_size,
         "learning_rate": 1e-3,
-        "warmup_steps": 0 if paper else _WARMUP_STEPS,
+        "warmup_steps": 0 if paper else _WARMUP_STEPS if dense else warmup,
         "decay_every": decay_every,
         "validate_every": validate_every,
         "augment": not paper,

@@ -76,6 +76,13 @@ def test_half_of_the_fresh_features_answer_to_parallax_and_not_to_appearance():
     assert features(moving)[:, 1::2].mean() > 0.1
 
 
+def test_the_default_starts_on_the_mean_of_a_large_map():
+    config = ModelConfig(views=1, layers=2, patch_size=32, encoder="differences")
+    model, maps = build_model(config, 2), np.random.default_rng(0).random((1, 1, 8, 8, 16))
+    variables = jax.jit(model.init)(jax.random.key(0), random_views(config))
+    assert_close(*(model.apply(variables, x, method="project") for x in (maps, maps[:, :, ::-1])))
+
+
 def test_widths_keep_doubling():
     config = ModelConfig(views=1, layers=6)
     shapes = jax.eval_shape(
