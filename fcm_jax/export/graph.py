@@ -43,8 +43,8 @@ def cell_probabilities(
         crops = [
             _resize(views[0][box], INPUT_SIZE, INPUT_SIZE) for box in crop_boxes(views.shape[1:3])
         ]
-        tokens = _extract(model.siglip, jnp.stack(crops)).dense
-        found = model.probabilities(tokens, _of_scene(model.extractor, views[0]).dense[0])
+        of_crops = _extract(model.siglip, jnp.stack(crops))
+        found = model.probabilities(of_crops, _of_scene(model.extractor, views[0]).dense[0])
     return jnp.pad(found, ((0, 0), (0, 0), (len(model.classes) + 1 - found.shape[-1], 0)))[None]
 
 

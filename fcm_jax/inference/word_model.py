@@ -25,13 +25,14 @@ from fcm_jax.pretrained.backbones import siglip2
 from fcm_jax.pretrained.features import FeatureExtractor, extract
 from fcm_jax.pretrained.options import BackbonePrecision
 from fcm_jax.pretrained.samples import unit
-from fcm_jax.pretrained.spec import INPUT_SIZE, Params
+from fcm_jax.pretrained.spec import INPUT_SIZE, Features, Params
 from fcm_jax.pretrained.weights import load_backbone
 from fcm_jax.words.classes import WORD_TEMPERATURE, Candidates, Classes, parse_classes
 
 # Top, left and side, as shares of the picture: all of it, and four corners that overlap.
 _CROPS = ((0.0, 0.0, 1.0), *((y, x, 0.6) for y in (0.0, 0.4) for x in (0.0, 0.4)))
 _LIKENESS_TEMPERATURE = 0.1
+_WHOLE_WEIGHT, _CLOSE_UP_POWER = 3, 32
 
 
 class WordModel(TrainedModel):
@@ -60,16 +61,19 @@ class WordModel(TrainedModel):
     def cells(self, views: Views | Sequence[Picture]) -> Cells:
         [view] = views
         crops = (resize(view[box], INPUT_SIZE, INPUT_SIZE) for box in crop_boxes(view.shape[:2]))
-        tokens = jnp.concatenate([extract(self.siglip, crop[None]).dense for crop in crops])
-        probabilities = np.asarray(self.probabilities(tokens, self.extractor.of_scene(view).local))
+        parts = zip(*(extract(self.siglip, crop[None]) for crop in crops), strict=True)
+        of_crops = Features(*map(jnp.concatenate, parts))
+        probabilities = np.asarray(
+            self.probabilities(of_crops, self.extractor.of_scene(view).local)
+        )
         return Cells.over(view, probabilities)
 
     def probabilities(
-        self, tokens: Float[Array, "crops 14 14 C"], likeness: Float[Array | np.ndarray, "h w D"]
+        self, of_crops: Features, likeness: Float[Array | np.ndarray, "h w D"]
     ) -> Float[Array, "h w classes+1"]:
-        """From SigLIP's tokens of the crops, and DINOv2's of the picture."""
+        """From SigLIP's features of the crops, and DINOv2's tokens of the picture."""
         words = self.candidates.embeddings, self.candidates.weights
-        return _match(self.siglip.params, tokens, likeness, *words, len(self.classes))
+        return _match(self.siglip.params, of_crops, likeness, *words, len(self.classes))
 
     def has_seen(self, scene: Scene, source: Source | None = None) -> bool:
         return False
@@ -87,13 +91,13 @@ def crop_boxes(size: tuple[int, ...]) -> list[tuple[slice, ...]]:
 @functools.partial(jax.jit, static_argnums=5)
 def _match(
     params: Params,
-    tokens: Float[Array, "crops 14 14 C"],
+    of_crops: Features,
     likeness: Float[Array, "h w D"],
     embeddings: Float[Array, "words C"],
     weights: Float[Array, "words groups"],
     classes: int,
 ) -> Float[Array, "h w classes+1"]:
-    rows, columns, _ = likeness.shape
+    (rows, columns, _), tokens = likeness.shape, of_crops.dense
     down = np.array([_spread(rows, top, side, tokens.shape[1]) for top, _, side in _CROPS])
     across = np.array([_spread(columns, left, side, tokens.shape[2]) for _, left, side in _CROPS])
     cover = np.einsum("kyi,kxj->yx", down, across)[..., None]
@@ -102,8 +106,12 @@ def _match(
     directions = unit(likeness.astype(jnp.float32).reshape(rows * columns, -1))
     alike = jax.nn.softmax(directions @ directions.T / _LIKENESS_TEMPERATURE)
     averaged = alike @ grid.reshape(rows * columns, -1)
-    found = siglip2.SigLip2().apply({"params": params}, averaged, method="local_descriptors")
-    groups = jax.nn.softmax(unit(found) @ embeddings.T / WORD_TEMPERATURE) @ weights
+    head = functools.partial(siglip2.SigLip2().apply, method="local_descriptors")
+    found = unit(head({"params": params}, averaged))
+    # A close-up's cells are all alike, and the whole picture names it better than they do.
+    whole = _WHOLE_WEIGHT * (found @ unit(found.mean(0))).mean() ** _CLOSE_UP_POWER
+    found = (found + whole * unit(of_crops.descriptor[0])) / (1 + whole)
+    groups = jax.nn.softmax(found @ embeddings.T / WORD_TEMPERATURE) @ weights
     # Added up, the many materials that stand for "other" would outvote any one class.
     scores = jnp.concatenate([groups[:, classes:].max(1, keepdims=True), groups[:, :classes]], 1)
     return (scores / scores.sum(1, keepdims=True)).reshape(rows, columns, -1)

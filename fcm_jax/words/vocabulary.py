@@ -11,15 +11,18 @@ TEMPLATES = ("a photo of {}.", "this is made of {}.")
 _TABLE = """
 fabric, textile, cloth: clothing, carpet, blanket, curtain, towel, pillow, knitted wool, denim, rug
 foliage, vegetation, plants: leaves, grass, trees, bushes, flowers, moss, forest, lawn
-fur: animal fur, furry animal, cat, dog, horse, cow, bear, sheep, zebra, giraffe
-glass: window, glassware, mirror, glass bottle
+fur, fleece: animal fur, faux fur, fluffy plush, furry animal, cat, dog, horse, cow, bear, sheep, zebra, giraffe
+glass: window, glassware, mirror, glass bottle, glass vase, frosted glass
 leather: leather upholstery, suede, leather bag
-metal: stainless steel, chrome, rusty iron, brass, aluminium, cutlery
-paper: cardboard, books, printed page, napkin, newspaper
-plastic: plastic container, plastic bag, plastic toy, computer keyboard, remote control
+metal: stainless steel, chrome, rusty iron, brass, aluminium, cutlery, metal pipe,
+    painted metal
+paper: cardboard, books, printed page, napkin, newspaper, paper towel,
+    crumpled paper, paper bag, tissue paper
+plastic: plastic container, plastic bag, plastic toy, plastic bottle, plastic wrap,
+    moulded plastic, plastic chair, polyethylene, vinyl, computer keyboard, remote control
 sky: clouds, blue sky, overcast sky, night sky
-stone, rock: gravel, marble, granite, stone wall, pebbles
-water: sea, river, lake, waves, pool of water
+stone, rock: gravel, marble, granite, stone wall, pebbles, boulder, paving stones
+water: sea, river, lake, waves, pool of water, water surface, fountain, puddle
 wood, timber: wooden planks, wooden floor, tree bark, wooden furniture, wood grain
 asphalt, tarmac: road surface
 brick, bricks: brick wall, brickwork
@@ -52,5 +55,5 @@ def _parse(line: str) -> Material:
     return Material(names, names + more)
 
 
-MATERIALS = tuple(map(_parse, _TABLE.strip().splitlines()))
+MATERIALS = tuple(map(_parse, _TABLE.strip().replace("\n   ", "").splitlines()))
 WORDS = tuple(word for material in MATERIALS for word in material.words)
