@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from jaxtyping import Bool, Float16, Float32, UInt8
 
+from fcm_jax.errors import InputError
 from fcm_jax.inference.refinement import pixel_probabilities
 from fcm_jax.lightfield.types import OTHER, OTHER_NAME, LabelMap, Picture
 
@@ -23,6 +24,12 @@ class Cells:
     features: Float32[np.ndarray, "h w 256"] | None
     size: tuple[float, float]
     """A cell's height and width in pixels. The last cells may reach past the picture."""
+
+    def __post_init__(self) -> None:
+        if not np.isfinite(self.probabilities).all():
+            raise InputError(
+                "the model's probabilities are not finite. Its weights may be damaged."
+            )
 
     @classmethod
     def over(cls, view: Picture, probabilities: Float32[np.ndarray, "h w outputs"]) -> Self:

@@ -32,7 +32,7 @@ from fcm_jax.words.classes import WORD_TEMPERATURE, Candidates, Classes, parse_c
 # Top, left and side, as shares of the picture: all of it, and four corners that overlap.
 _CROPS = ((0.0, 0.0, 1.0), *((y, x, 0.6) for y in (0.0, 0.4) for x in (0.0, 0.4)))
 _LIKENESS_TEMPERATURE = 0.1
-_WHOLE_WEIGHT, _CLOSE_UP_POWER = 3, 32
+_WHOLE_WEIGHT, _CLOSE_UP_POWER = 3, 16  # of the mean cosine between cells
 
 
 class WordModel(TrainedModel):
@@ -109,7 +109,7 @@ def _match(
     head = functools.partial(siglip2.SigLip2().apply, method="local_descriptors")
     found = unit(head({"params": params}, averaged))
     # A close-up's cells are all alike, and the whole picture names it better than they do.
-    whole = _WHOLE_WEIGHT * (found @ unit(found.mean(0))).mean() ** _CLOSE_UP_POWER
+    whole = _WHOLE_WEIGHT * jnp.square(found.mean(0)).sum() ** _CLOSE_UP_POWER
     found = (found + whole * unit(of_crops.descriptor[0])) / (1 + whole)
     groups = jax.nn.softmax(found @ embeddings.T / WORD_TEMPERATURE) @ weights
     # Added up, the many materials that stand for "other" would outvote any one class.

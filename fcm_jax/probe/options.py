@@ -11,7 +11,7 @@ from fcm_jax.errors import InputError
 from fcm_jax.lightfield.types import ReadOptions
 from fcm_jax.options import given
 from fcm_jax.pretrained.options import JOIN_MARK, Augmentation, BackbonePrecision, Layer, Pooling
-from fcm_jax.probe.recipes import Recipe, paper_rows
+from fcm_jax.probe.recipes import WEIGHTS_BACKBONE, Recipe, paper_rows
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -31,7 +31,7 @@ class ProbeOptions:
         tyro.conf.UseAppendAction[tuple[str, ...]], tyro.conf.arg(metavar="NAME")
     ] = ()
     """Such as siglip2-base, dinov2-small or cnn-m; a wrong name lists all. Repeat it, or write A+B,
-    to join several. Unset: dinov2-base."""
+    to join several. Unset: dinov2-base+siglip2-base, or dinov2-base with --weights."""
     weights: Annotated[Path | None, tyro.conf.arg(metavar="PATH")] = None
     """The backbone's weights file, or its folder. Without it, they come from the model hub."""
     layer: Layer | None = None
@@ -73,7 +73,8 @@ class ProbeOptions:
         names = (name.strip() for text in self.backbone for name in re.split("[+,]", text))
         backbone = JOIN_MARK.join(dict.fromkeys(names))
         if not self.rows:
-            return {"": Recipe(backbone or Recipe.backbone, layer=self.layer, **sampling)}
+            usual = WEIGHTS_BACKBONE if self.weights else Recipe.backbone
+            return {"": Recipe(backbone or usual, layer=self.layer, **sampling)}
         if sampling:
             raise InputError("--rows sets --augment, both poolings and --grey. Leave those out.")
         return paper_rows(self.rows, backbone, self.layer)

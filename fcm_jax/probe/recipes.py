@@ -8,7 +8,9 @@ from fcm_jax.errors import InputError
 from fcm_jax.pretrained.options import Augmentation, Layer, Pooling
 from fcm_jax.runs.classifier import Sampling
 
-DEFAULT_BACKBONE = "dinov2-base"
+DEFAULT_BACKBONE = "dinov2-base+siglip2-base"
+WEIGHTS_BACKBONE = "dinov2-base"
+"""Whose weights a file is taken for, if no backbone is named."""
 
 
 @dataclasses.dataclass(frozen=True)

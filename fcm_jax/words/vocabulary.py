@@ -11,7 +11,8 @@ TEMPLATES = ("a photo of {}.", "this is made of {}.")
 _TABLE = """
 fabric, textile, cloth: clothing, carpet, blanket, curtain, towel, pillow, knitted wool, denim, rug
 foliage, vegetation, plants: leaves, grass, trees, bushes, flowers, moss, forest, lawn
-fur, fleece: animal fur, faux fur, fluffy plush, furry animal, cat, dog, horse, cow, bear, sheep, zebra, giraffe
+fur, fleece: animal fur, faux fur, fluffy plush, furry animal, cat,
+    dog, horse, cow, bear, sheep, zebra, giraffe
 glass: window, glassware, mirror, glass bottle, glass vase, frosted glass
 leather: leather upholstery, suede, leather bag
 metal: stainless steel, chrome, rusty iron, brass, aluminium, cutlery, metal pipe,
