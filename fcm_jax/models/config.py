@@ -59,8 +59,6 @@ class ModelConfig:
             raise InputError(f"--zoom is {self.zoom}; it must be above 0 and up to {MAX_ZOOM}.")
         if not 1 <= self.emphasis <= MAX_EMPHASIS:
             raise InputError(f"--emphasis is {self.emphasis}; it must be from 1 to {MAX_EMPHASIS}.")
-        if self.emphasis != 1 and self.encoder != "views":
-            raise InputError("--emphasis is for --encoder views. Leave out one of the two.")
         if self.task == "segment" and not spec.dense:
             raise InputError(f"--model {self.name} classifies patches; use --task patch.")
         if self.task == "patch" and not spec.patch:

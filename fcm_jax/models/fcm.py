@@ -78,12 +78,11 @@ class FCM(Model):
         # The slices cross at the centre, so encoding comes first and takes each view once.
         by_difference = self.config.encoder == "differences" and self.config.views > 1
         encoded = self.encode_differences(views) if by_difference else self.encode(views)
-        return self.merge(self.connect(factorize(encoded)))
+        return self.merge(self.connect(factorize(emphasise(encoded, self.config.emphasis))))
 
     def encode(self, views: UInt8[Array, "B views H W 3"]) -> Float[Array, "views B ... gates"]:
         """Equation 5, and the LSTM's input matrix."""
-        gates = self.project(self.cnn(views)).astype(jnp.float32).swapaxes(0, 1)
-        return emphasise(gates, self.config.emphasis)
+        return self.project(self.cnn(views)).astype(jnp.float32).swapaxes(0, 1)
 
     def encode_differences(
         self, views: UInt8[Array, "B views H W 3"]

@@ -58,7 +58,7 @@ class TrainOptions:
     encoder: Encoder | None = None
     """What FCM's CNN reads of the outer views. Unset: differences; views is the paper's network."""
     emphasis: float | None = None
-    """Takes --encoder views, and amplifies the differences of its features so many times."""
+    """How much FCM amplifies the differences of its features. A new run takes --encoder views."""
     batch_size: int | None = None
     """Over all devices. Unset: 64 patches, 4 to 16 crops, or 256 pixels for the segmenter."""
     epochs: int | None = None

@@ -132,8 +132,6 @@ def _inherited(parent: ModelConfig, flags: dict[str, Any]) -> dict[str, Any]:
     else:
         # It has no angular stream yet, whose shape is still free.
         del inherited["views"], inherited["encoder"]
-    if flags.get("emphasis", 1) != 1 and inherited.get("encoder") == "differences":
-        raise InputError("--emphasis needs a parent that was trained with --encoder views.")
     for name in fixed:
         if flags.get(name, inherited[name]) != inherited[name]:
             raise InputError(

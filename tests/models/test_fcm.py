@@ -273,7 +273,6 @@ def test_classes_are_carried_over_by_name_and_a_new_one_never_wins():
         ({"patch_size": 40}, "multiple of 16"),
         ({"backbone": "vgg-16"}, "--backbone"),
         ({"name": "segmenter", "backbone": "dinov2-small"}, "--task segment"),
-        ({"encoder": "differences", "emphasis": 6}, "--emphasis is for"),
     ],
 )
 def test_impossible_settings_are_refused(settings, named):
