@@ -53,16 +53,26 @@ def _write_onnx(
             input_names=["pixels"],
             output_names=["probabilities"],
         )
+    _drop_unused(model.graph)
     onnx.helper.set_model_props(model, {key: json.dumps(value) for key, value in about.items()})
     return model.SerializeToString()
+
+
+def _drop_unused(graph: Any) -> set[str]:
+    """ONNX Runtime warns of every unused constant. Returns the names that the graph reads."""
+    used = {output.name for output in graph.output}
+    for node in graph.node:
+        used.update(node.input, *(_drop_unused(a.g) for a in node.attribute if a.HasField("g")))
+    for index in reversed(range(len(graph.initializer))):
+        if graph.initializer[index].name not in used:
+            del graph.initializer[index]
+    return used
 
 
 def _run_onnx(stored: bytes, pixels: np.ndarray) -> np.ndarray:
     import onnxruntime
 
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 3  # errors
-    session = onnxruntime.InferenceSession(stored, options, providers=["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(stored, providers=["CPUExecutionProvider"])
     return session.run(None, {"pixels": pixels})[0]
 
 

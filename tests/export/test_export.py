@@ -51,7 +51,9 @@ def run_example(*arguments):
     code = "import runpy, sys; sys.modules.update(jax=None, fcm_jax=None, cv2=None); "
     code += "sys.argv.pop(0); runpy.run_path(sys.argv[0], run_name='__main__')"
     command = [sys.executable, "-c", code, EXAMPLE, *arguments]
-    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    finished = subprocess.run(command, check=True, capture_output=True, text=True)
+    assert "Removing initializer" not in finished.stderr
+    return finished.stdout
 
 
 def test_the_shipped_model_and_the_example(tmp_path):
