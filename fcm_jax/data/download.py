@@ -1,11 +1,12 @@
 """Downloads a large file, and goes on from where an interrupted attempt stopped."""
 
-import hashlib
 from http import HTTPStatus
 from pathlib import Path
 
 import requests
 from tqdm import tqdm
+
+from fcm_jax import cache
 
 _TIMEOUT = 60  # seconds without a byte
 _CHUNK = 1 << 20
@@ -18,9 +19,7 @@ def download(url: str, path: Path) -> None:
     head.raise_for_status()
     size = int(head.headers.get("Content-Length", 0))
     version = [url, size, *map(head.headers.get, ("ETag", "Last-Modified"))]
-    part = path.with_name(
-        f"{path.name}.{hashlib.sha256(repr(version).encode()).hexdigest()[:12]}.part"
-    )
+    part = path.with_name(f"{path.name}.{cache.digest(version)}.part")
     path.parent.mkdir(parents=True, exist_ok=True)
     for stale in set(path.parent.glob(f"{path.name}.*.part")) - {part}:
         stale.unlink()

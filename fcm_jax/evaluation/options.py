@@ -62,6 +62,6 @@ class EvalOptions:
             return
         if not self.data:
             raise InputError("only a run knows its data. Give --data.")
-        for field in dataclasses.fields(self):
-            if field.name in _FOR_RUNS and getattr(self, field.name) not in _FOR_RUNS[field.name]:
-                raise InputError(f"--{field.name.replace('_', '-')} is for a run. Leave it out.")
+        for name, neutral in _FOR_RUNS.items():
+            if getattr(self, name) not in neutral:
+                raise InputError(f"--{name.replace('_', '-')} is for a run. Leave it out.")

@@ -1,7 +1,7 @@
 """`TrainedModel.cells` as one JAX function of the pixels, for views of a fixed size.
 
 In the package, pictures are resized and cut on the host. Here every resizing is a product with two
-matrices, and every window is a gather.
+matrices, and every window is a slice.
 """
 
 from typing import Any
@@ -18,9 +18,9 @@ from fcm_jax.inference.probe_model import ProbeModel
 from fcm_jax.inference.trained import TrainedModel, TrainedRun
 from fcm_jax.inference.word_model import WordModel, crop_boxes
 from fcm_jax.lightfield.geometry import view_order
-from fcm_jax.lightfield.windows import mirrored_runs, resizing_matrix
+from fcm_jax.lightfield.windows import blending_matrix, mirrored_runs, resizing_matrix
 from fcm_jax.models.config import ModelConfig
-from fcm_jax.pretrained.features import FeatureExtractor, blending_matrix, with_local_descriptors
+from fcm_jax.pretrained.features import FeatureExtractor, with_local_descriptors
 from fcm_jax.pretrained.options import Augmentation
 from fcm_jax.pretrained.samples import cuts
 from fcm_jax.pretrained.spec import INPUT_SIZE, Features
@@ -86,7 +86,7 @@ def _of_network(network: Network, views: UInt8[Array, "views H W 3"]) -> Float[A
     rows = {"top": jnp.asarray(tops)}
     if scene:
         down, across = (
-            blending_matrix((np.arange(TILE * len(starts)) + 0.5) * cell / length, cells)
+            blending_matrix((np.arange(TILE * len(starts)) + 0.5) * cell / length * cells, cells)
             for starts, length, cells in zip(
                 (tops, lefts), shape, scene.dense.shape[1:3], strict=True
             )

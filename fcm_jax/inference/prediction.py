@@ -117,10 +117,8 @@ class Prediction:
                 )
                 scores = strip + held * self.preference.margins[rows]
             chosen = scores.argmax(0)
-            labels[rows], highest[rows] = (
-                chosen + first,
-                np.take_along_axis(strip, chosen[None], 0)[0],
-            )
+            labels[rows] = chosen + first
+            highest[rows] = np.take_along_axis(strip, chosen[None], 0)[0]
         if self.opaque is not None:
             labels[~self.opaque], highest[~self.opaque] = OTHER, 1
         return labels, highest

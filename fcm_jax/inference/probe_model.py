@@ -8,7 +8,6 @@ from typing import Any
 import jax
 import numpy as np
 import scipy.ndimage
-import scipy.special
 from jaxtyping import Float
 
 from fcm_jax.data.duplicates import KnownScenes

@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Float32
 
 from fcm_jax.lightfield.types import Picture
-from fcm_jax.lightfield.windows import shrink
+from fcm_jax.lightfield.windows import blending_matrix, shrink
 
 _SAMPLES = 4  # along a cell's side, where the fit is made
 _RADIUS = 6  # of a window, in samples
@@ -79,6 +79,4 @@ def _window_mean(image: np.ndarray) -> np.ndarray:
 
 
 def _blending(pixels: int, cells: int, size: float) -> Float32[np.ndarray, "pixels cells"]:
-    """Linear blending between cell centres, which lie at (index + 0.5) * size."""
-    places = np.clip((np.arange(pixels) + 0.5) / size - 0.5, 0, cells - 1)
-    return np.maximum(1 - np.abs(places[:, None] - np.arange(cells)), 0).astype(np.float32)
+    return blending_matrix((np.arange(pixels) + 0.5) / size, cells)

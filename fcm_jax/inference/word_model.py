@@ -18,7 +18,7 @@ from fcm_jax.data.scenes import Scene, Source
 from fcm_jax.inference.prediction import Cells
 from fcm_jax.inference.trained import TrainedModel
 from fcm_jax.lightfield.types import Picture, Views
-from fcm_jax.lightfield.windows import resize
+from fcm_jax.lightfield.windows import blending_matrix, resize
 from fcm_jax.models.config import fixed_detail
 from fcm_jax.models.segmenter import BACKBONE, default_detail
 from fcm_jax.pretrained.backbones import siglip2
@@ -121,6 +121,5 @@ def _spread(
     cells: int, start: float, side: float, tokens: int
 ) -> Float[np.ndarray, "cells tokens"]:
     """Linear blending from a crop's tokens to the picture's cells, and zero outside the crop."""
-    places = ((np.arange(cells)[:, None] + 0.5) / cells - start) / side
-    nearness = 1 - np.abs(np.clip(places * tokens - 0.5, 0, tokens - 1) - np.arange(tokens))
-    return (np.maximum(nearness, 0) * (np.abs(places - 0.5) < 0.5)).astype(np.float32)
+    places = ((np.arange(cells) + 0.5) / cells - start) / side
+    return blending_matrix(places * tokens, tokens) * (np.abs(places - 0.5) < 0.5)[:, None]

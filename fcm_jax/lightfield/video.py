@@ -47,10 +47,8 @@ def read_frames(path: Path) -> Iterator[Frame]:
                         seconds = float(count / rate if frame.time is None else frame.time)
                         start = seconds if start is None else start
                         yield Frame(_upright(frame), seconds - start)
-                        count, end = (
-                            count + 1,
-                            seconds - start + float((frame.duration or 0) * packet.time_base),
-                        )
+                        count += 1
+                        end = seconds - start + float((frame.duration or 0) * packet.time_base)
                 damaged |= bool(count) and end < 0.9 * _stated_seconds(video) - 2 / rate
         except (av.FFmpegError, IndexError, OSError):
             damaged = True

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import cv2
 import numpy as np
-from jaxtyping import Float32
+from jaxtyping import Float, Float32
 
 from fcm_jax.lightfield.geometry import view_order
 from fcm_jax.lightfield.types import Picture, Views
@@ -67,6 +67,12 @@ def shrink(view: Picture, height: int, width: int) -> Float32[np.ndarray, "h w 3
 def resizing_matrix(old: int, new: int) -> Float32[np.ndarray, "new old"]:
     """What `resize` does along one axis."""
     return resize(np.eye(old, dtype=np.uint8), new, old)
+
+
+def blending_matrix(places: Float[np.ndarray, " n"], cells: int) -> Float32[np.ndarray, "n cells"]:
+    """Linear blending between cell centres. Places are counted in cells from the axis's start."""
+    centred = np.clip(places - 0.5, 0, cells - 1)
+    return np.maximum(1 - np.abs(centred[:, None] - np.arange(cells)), 0).astype(np.float32)
 
 
 def mirrored_runs(

@@ -73,10 +73,8 @@ class BiLSTM(nn.Module):
     def __call__(self, gates: Float[Array, "N ... 2*gates"]) -> Float[Array, "... 2*hidden"]:
         zeros = jnp.zeros((*gates.shape[1:-1], HIDDEN), gates.dtype)
         shared: Any = {"variable_broadcast": "params", "split_rngs": {"params": False}}
-        scan, (forward, backward) = (
-            nn.scan(Cell, **shared, unroll=len(gates)),
-            jnp.split(gates, 2, -1),
-        )
+        scan = nn.scan(Cell, **shared, unroll=len(gates))
+        forward, backward = jnp.split(gates, 2, -1)
         states = []
         # Reversed here and not by the scan, which the ONNX converter cannot do.
         for name, steps in (("forward", forward), ("backward", backward[::-1])):

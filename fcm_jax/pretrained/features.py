@@ -144,12 +144,6 @@ class FeatureExtractor:
         )
 
 
-def blending_matrix(fractions: Float[np.ndarray, " n"], size: int) -> Float[np.ndarray, "n size"]:
-    """What `SceneFeatures.at` does along one axis."""
-    (before, after, weight), cells = _neighbours(fractions, size), np.eye(size, dtype=np.float32)
-    return cells[before] + weight[:, None] * (cells[after] - cells[before])
-
-
 def _neighbours(fractions: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The cell before each place, the cell after it, and the weight of the second."""
     places = np.clip(fractions * size - 0.5, 0, size - 1)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import jax
 import numpy as np
-import sentencepiece
 from jaxtyping import Float
 
 from fcm_jax.errors import InputError
@@ -16,6 +15,8 @@ _CHUNK = 4
 
 def embed_texts(texts: Sequence[str]) -> Float[np.ndarray, "texts 768"]:
     """Not normalised. The model was trained on lower case, padded to 64 tokens."""
+    import sentencepiece  # Every `fcm predict` imports this module, and few need it.
+
     model = find_weights(siglip2.NAME, None, "tokenizer.model")
     tokenizer = sentencepiece.SentencePieceProcessor(str(model), add_eos=True)
     ids = np.zeros((len(texts) + -len(texts) % _CHUNK, siglip2.TEXT_LENGTH), int)  # 0 pads

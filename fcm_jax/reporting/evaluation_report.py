@@ -13,8 +13,9 @@ from fcm_jax.lightfield.palette import class_colours
 from fcm_jax.lightfield.types import Picture
 from fcm_jax.reporting.metrics import RESAMPLES
 from fcm_jax.reporting.page import figure_uri, picture_uri, write_page
-from fcm_jax.reporting.paper import TABLE_I
+from fcm_jax.reporting.paper import TABLE_I, TABLE_I_COLUMNS
 from fcm_jax.reporting.publication import (
+    CONFUSION_FILES,
     in_percent,
     table_files,
     write_confusion,
@@ -24,8 +25,10 @@ from fcm_jax.reporting.publication import (
 from fcm_jax.text import Cell, as_text
 
 BESIDE_THE_REPORT = (
-    *table_files("report-scores", "report-confusion"),
-    *(f"report-{name}.pdf" for name in ("confusion", "training", "maps")),
+    *table_files("report-scores"),
+    *CONFUSION_FILES,
+    "report-training.pdf",
+    "report-maps.pdf",
 )
 HEADLINES = {
     "patch": [("accuracy", "Accuracy"), ("mean_class_accuracy", "Mean class accuracy")],
@@ -71,6 +74,7 @@ def write_report(
         metrics=metrics,
         headlines=HEADLINES[metrics["task"]],
         paper=TABLE_I if paper_dataset and not dense else None,
+        paper_columns=TABLE_I_COLUMNS,
         examples=examples,
         curves=figure_uri(curves) if curves else None,
         resamples=RESAMPLES,

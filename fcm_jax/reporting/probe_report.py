@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from fcm_jax.lightfield.types import Picture
 from fcm_jax.reporting.page import figure_uri, picture_uri, write_page
 from fcm_jax.reporting.publication import (
+    CONFUSION_FILES,
     in_percent,
     table_files,
     write_confusion,
@@ -24,8 +25,8 @@ Curve: TypeAlias = tuple[np.ndarray, np.ndarray]
 
 _CURVES_PER_PANEL = 6
 BESIDE_THE_REPORT = (
-    *table_files("report-methods", "report-scores", "report-confusion"),
-    "report-confusion.pdf",
+    *table_files("report-methods", "report-scores"),
+    *CONFUSION_FILES,
     "report-precision-recall.pdf",
 )
 

@@ -45,6 +45,9 @@ def table_files(*stems: str) -> tuple[str, ...]:
     return tuple(f"{stem}.{kind}" for stem in stems for kind in ("csv", "tex"))
 
 
+CONFUSION_FILES = (*table_files("report-confusion"), "report-confusion.pdf")
+
+
 def write_table(stem: Path, source: str, rows: Sequence[Sequence[Cell]]) -> None:
     """Writes `stem.csv`, and `stem.tex` with a `tabular`. The first row is the header."""
     storage.write_text(stem.with_name(f"{stem.name}.csv"), "".join(map(csv_line, rows)))

@@ -11,7 +11,7 @@ from jaxtyping import Float
 from fcm_jax.errors import InputError
 from fcm_jax.lightfield.types import IGNORE, OTHER_NAME
 from fcm_jax.text import normalize_name
-from fcm_jax.words.embeddings import embed_words
+from fcm_jax.words.embeddings import embed_words, stored
 from fcm_jax.words.vocabulary import MATERIALS
 
 Classes: TypeAlias = str | Iterable[str | Iterable[str]] | Mapping[str, str | Iterable[str]]
@@ -77,9 +77,8 @@ class Candidates:
         weights = np.zeros((len(rows), len(groups)), np.float32)
         for row, (group, word) in enumerate(rows):
             weights[row, group] = groups[group][word]
-        new = dict(zip((word for _, word in owned), own, strict=True))
-        embeddings = [new[word] if word in new else embed_words([word])[0] for _, word in rows]
-        return cls(classes, np.array(embeddings), weights)
+        known = stored() | dict(zip((word for _, word in owned), own, strict=True))
+        return cls(classes, np.array([known[word] for _, word in rows], np.float32), weights)
 
 
 def _parse_class(item: str | Iterable[str]) -> tuple[str, list[str]]:
