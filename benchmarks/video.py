@@ -18,7 +18,7 @@ import tyro
 from PIL import Image
 from sklearn.datasets import load_sample_image
 
-from fcm_jax.lightfield.video import Frame, writing_video
+from fcm_jax.files.video import Frame, writing_video
 
 HEIGHT, WIDTH = 240, 320
 

@@ -9,8 +9,8 @@ import tyro
 from fcm_jax.lightfield.types import DataOptions
 
 if TYPE_CHECKING:
+    from fcm_jax.files.reading import Reading
     from fcm_jax.lightfield.parallax import Parallax
-    from fcm_jax.lightfield.reading import Reading
 
 _LAYOUTS = {
     "lenslet": "lenslet image",
@@ -36,8 +36,8 @@ class Arguments:
 def main(argv: list[str]) -> int:
     """Prints what was read, and draws it if asked to."""
     arguments = tyro.cli(Arguments, args=argv, prog="fcm inspect")
+    from fcm_jax.files.reading import is_scene, read
     from fcm_jax.lightfield.parallax import find_disorder, measure_parallax
-    from fcm_jax.lightfield.reading import is_scene, read
 
     path, options = Path(arguments.path), arguments.read
     is_source = arguments.path == "lf_material" and not path.is_file()

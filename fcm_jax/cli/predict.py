@@ -48,10 +48,10 @@ def main(argv: list[str]) -> int:
         raise InputError("name at least one file or folder.")
     process.keep_freed_memory()
     process.keep_compiled_programs()
+    from fcm_jax.files.video import is_video
     from fcm_jax.inference import files
     from fcm_jax.inference.predictor import Predictor
     from fcm_jax.inference.video_files import map_video
-    from fcm_jax.lightfield.video import is_video
 
     load_plugins(arguments.plugin)
     failures, sources = 0, []

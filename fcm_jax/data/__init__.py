@@ -1,1 +1,1 @@
-"""Scene folders, splits, patches and the TFDS builder."""
+"""Scene sets, their labels, their splits and their duplicates."""

@@ -11,7 +11,7 @@ import cattrs
 from fcm_jax import cache
 from fcm_jax.data.duplicates import perceptual_hash
 from fcm_jax.errors import InputError
-from fcm_jax.lightfield import reading
+from fcm_jax.files import reading
 from fcm_jax.lightfield.geometry import central_view, most_views, select_views
 from fcm_jax.lightfield.parallax import combine_view_axes, find_disorder, measure_parallax
 from fcm_jax.lightfield.types import Layout

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from fcm_jax import cache
-from fcm_jax.data.labelling import labels_entry
 from fcm_jax.data.labels.class_table import SET_MARK
+from fcm_jax.data.labels.labelling import labels_entry
 from fcm_jax.data.scenes import Scene, SceneSet, Source
 from fcm_jax.errors import InputError
 from fcm_jax.lightfield.types import IGNORE, OTHER_NAME

@@ -7,14 +7,16 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from fcm_jax import cache
-from fcm_jax.data import blanks, built, decoding, labelling, synthetic
+from fcm_jax.data import blanks, decoding, synthetic
 from fcm_jax.data.decoding import Origin, SceneInfo, views_entry
 from fcm_jax.data.duplicates import list_copies
-from fcm_jax.data.folders import SceneEntry, list_folder
-from fcm_jax.data.labelling import labels_entry
+from fcm_jax.data.folders.decoders import folder_origins
+from fcm_jax.data.folders.listing import SceneEntry, list_folder
+from fcm_jax.data.labels import labelling
+from fcm_jax.data.labels.labelling import labels_entry
 from fcm_jax.data.mixing import mix
-from fcm_jax.data.origins import folder_origins
 from fcm_jax.data.scenes import Scene, SceneSet, Source
+from fcm_jax.data.tfds import built
 from fcm_jax.errors import InputError
 from fcm_jax.lightfield.types import DataOptions, ReadOptions
 from fcm_jax.synthesis.config import SynthesisConfig

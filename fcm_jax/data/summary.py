@@ -7,11 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from fcm_jax import cache
-from fcm_jax.data import built, decoding, labelling
+from fcm_jax.data import decoding
 from fcm_jax.data.decoding import Origin, SceneInfo
 from fcm_jax.data.duplicates import list_copies
-from fcm_jax.data.folders import NO_FOLDER, Listing, SceneEntry, list_folder
-from fcm_jax.data.origins import folder_origins
+from fcm_jax.data.folders.decoders import folder_origins
+from fcm_jax.data.folders.listing import NO_FOLDER, Listing, SceneEntry, list_folder
+from fcm_jax.data.labels import labelling
+from fcm_jax.data.tfds import built
 from fcm_jax.errors import InputError
 from fcm_jax.lightfield.types import IGNORE, OTHER_NAME, DataOptions, LabelMap, ReadOptions
 from fcm_jax.text import format_count, format_list

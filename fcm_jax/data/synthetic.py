@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import cattrs
 
 from fcm_jax import cache
-from fcm_jax.data.labelling import labels_entry
+from fcm_jax.data.labels.labelling import labels_entry
 from fcm_jax.data.scenes import Scene, SceneSet, Source
 from fcm_jax.lightfield.geometry import centre_of, view_positions
 from fcm_jax.synthesis.config import RENDERER_VERSION, SynthesisConfig

@@ -6,8 +6,8 @@ from pathlib import Path
 from PIL import Image
 
 from fcm_jax import storage
-from fcm_jax.data import roles
-from fcm_jax.data.folders import SceneEntry, find_pictures, scene_folder
+from fcm_jax.data.folders import file_names
+from fcm_jax.data.folders.listing import SceneEntry, find_pictures, scene_folder
 from fcm_jax.data.labels.matching import FLAT_SEPARATOR
 from fcm_jax.data.sources import open_pictures
 from fcm_jax.errors import InputError
@@ -24,7 +24,7 @@ def write_central_views(data: Path, out: Path, options: ReadOptions) -> int:
     paths = find_pictures(images, options)
     if paths in ([], [images]):
         raise InputError(f"{images}: it is no folder of scenes. Name the folder that holds them.")
-    stems = [roles.scene_stem(path, images) for path in paths]
+    stems = [file_names.scene_stem(path, images) for path in paths]
     uses = collections.Counter(stems)
     names = [
         s if uses[s] == 1 else p.relative_to(images).as_posix()

@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 from jaxtyping import Int
 
-from fcm_jax.data.folders import find_classes_file
+from fcm_jax.data.folders.file_names import is_image_folder
+from fcm_jax.data.folders.listing import find_classes_file
 from fcm_jax.data.labels import legends
 from fcm_jax.data.labels.class_table import IGNORE_NAME, ClassTable, Spelling, read_class_table
 from fcm_jax.data.labels.matching import mask_files, match_masks
-from fcm_jax.data.roles import is_image_folder
 from fcm_jax.data.scenes import SceneSet
 from fcm_jax.data.splits import find_scene, scenes_by_name
 from fcm_jax.errors import InputError
-from fcm_jax.lightfield import masks
+from fcm_jax.files import masks
 from fcm_jax.lightfield.types import IGNORE, OTHER, OTHER_NAME, LabelMap
 from fcm_jax.text import format_count, format_list
 

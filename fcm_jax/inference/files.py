@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from fcm_jax import storage
-from fcm_jax.data.folders import find_pictures
-from fcm_jax.data.roles import OUTPUT_ENDINGS
+from fcm_jax.data.folders.file_names import OUTPUT_ENDINGS
+from fcm_jax.data.folders.listing import find_pictures
 from fcm_jax.errors import InputError
 from fcm_jax.inference.prediction import Prediction
 from fcm_jax.lightfield.types import OTHER_NAME, ReadOptions

@@ -10,17 +10,17 @@ from typing import Self, TypeAlias, overload
 import numpy as np
 
 from fcm_jax.errors import InputError
+from fcm_jax.files.reading import read
+from fcm_jax.files.video import read_frames
 from fcm_jax.inference.network import NO_DETAIL
 from fcm_jax.inference.prediction import Prediction
 from fcm_jax.inference.probe_model import ProbeModel
-from fcm_jax.inference.steadying import steady_maps
+from fcm_jax.inference.temporal_smoothing import steady_maps
 from fcm_jax.inference.trained import TrainedModel, TrainedRun
 from fcm_jax.inference.word_model import WordModel
 from fcm_jax.lightfield.geometry import central_view, crop_grid, view_positions
 from fcm_jax.lightfield.parallax import combine_view_axes, find_disorder, measure_parallax
-from fcm_jax.lightfield.reading import read
 from fcm_jax.lightfield.types import LightField, Picture, ReadOptions
-from fcm_jax.lightfield.video import read_frames
 from fcm_jax.pretrained.options import BackbonePrecision
 from fcm_jax.runs import shipped
 from fcm_jax.runs.classifier import is_classifier

@@ -11,13 +11,13 @@ import numpy as np
 from tqdm import tqdm
 
 from fcm_jax import storage
-from fcm_jax.data.roles import OUTPUT_ENDINGS
+from fcm_jax.data.folders.file_names import OUTPUT_ENDINGS
 from fcm_jax.errors import InputError
+from fcm_jax.files.video import Frame, read_frames, writing_video
 from fcm_jax.inference.files import Job, write_arrays, write_summary
 from fcm_jax.inference.prediction import Prediction, main_material
 from fcm_jax.inference.predictor import Predictor
 from fcm_jax.lightfield.types import OTHER_NAME, Picture
-from fcm_jax.lightfield.video import Frame, read_frames, writing_video
 from fcm_jax.reporting.maps import label_image, overlay
 from fcm_jax.text import csv_line
 from fcm_jax.workers import prefetch

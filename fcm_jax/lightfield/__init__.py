@@ -1,1 +1,1 @@
-"""Files to one array, the geometry of views, and label maps."""
+"""The light field as an array, and the geometry of its views."""

@@ -9,8 +9,8 @@ from jaxtyping import Complex, Float, UInt8
 
 from fcm_jax.lightfield.geometry import transform_plane
 from fcm_jax.lightfield.options import combine_view_axes, is_auto, parse_view_axes
-from fcm_jax.lightfield.samples import to_grey
 from fcm_jax.lightfield.types import LightField
+from fcm_jax.lightfield.windows import to_grey
 
 __all__ = [
     "Parallax",

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import cv2
 import numpy as np
-from jaxtyping import Float, Float32
+from jaxtyping import Float, Float32, UInt8
 
 from fcm_jax.lightfield.geometry import view_order
 from fcm_jax.lightfield.types import Picture, Views
@@ -62,6 +62,11 @@ def resize(
 def shrink(view: Picture, height: int, width: int) -> Float32[np.ndarray, "h w 3"]:
     """Area means, also of a picture that is smaller than asked for."""
     return resize(view, height, width, cv2.INTER_AREA)
+
+
+def to_grey(picture: Picture) -> UInt8[np.ndarray, "H W"]:
+    """Luma, as JPEG defines it, so that subsampled colour leaves no pattern in it."""
+    return cv2.cvtColor(np.ascontiguousarray(picture), cv2.COLOR_RGB2GRAY)
 
 
 def resizing_matrix(old: int, new: int) -> Float32[np.ndarray, "new old"]:

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
-from fcm_jax.data.folders import SceneEntry, find_pictures, find_scenes
+from fcm_jax.data.folders.listing import SceneEntry, find_pictures, find_scenes
 from fcm_jax.data.tables import read_text
 from fcm_jax.errors import InputError
 from fcm_jax.lightfield.types import ReadOptions

@@ -8,7 +8,7 @@ from jaxtyping import Float
 
 from fcm_jax import cache
 from fcm_jax.data.duplicates import group_copies, identifiers
-from fcm_jax.data.folders import SceneEntry
+from fcm_jax.data.folders.listing import SceneEntry
 from fcm_jax.data.sources import open_pictures
 from fcm_jax.lightfield.types import Picture, ReadOptions
 from fcm_jax.pretrained.features import FeatureExtractor

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from fcm_jax.lightfield.geometry import central_view
-from fcm_jax.lightfield.samples import to_grey
 from fcm_jax.lightfield.types import LightField, Picture
+from fcm_jax.lightfield.windows import to_grey
 from fcm_jax.storage import replacing
 
 _LONGEST_SIDE = 1200

@@ -13,9 +13,9 @@ from PIL import Image
 from tqdm import tqdm
 
 from fcm_jax.errors import InputError
+from fcm_jax.files.reading import read_light_field
 from fcm_jax.lightfield.geometry import view_positions
 from fcm_jax.lightfield.palette import palette
-from fcm_jax.lightfield.reading import read_light_field
 from fcm_jax.synthesis.config import MOST_VIEWS, RENDERER_VERSION, SynthesisConfig
 from fcm_jax.synthesis.scenes import RenderedScene, class_names, render_scenes
 

@@ -10,8 +10,8 @@ import numpy as np
 from jaxtyping import Float, Int, UInt32
 
 from fcm_jax import cache
-from fcm_jax.data.resident import ResidentScenes, can_address, resident_bytes
-from fcm_jax.data.sampling import Sampler
+from fcm_jax.data.sampling.resident import ResidentScenes, can_address, resident_bytes
+from fcm_jax.data.sampling.windows import Sampler
 from fcm_jax.inference.inputs import Inputs, make_extractor
 from fcm_jax.models.backend import micro_batch_limit
 from fcm_jax.training.cluster import Layout

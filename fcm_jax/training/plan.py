@@ -9,8 +9,8 @@ import logging
 import numpy as np
 
 from fcm_jax.data.duplicates import group_copies
-from fcm_jax.data.points import draw_points
-from fcm_jax.data.sampling import Sampler, make_sampler
+from fcm_jax.data.sampling.points import draw_points
+from fcm_jax.data.sampling.windows import Sampler, make_sampler
 from fcm_jax.data.scenes import SceneSet
 from fcm_jax.data.sources import open_scenes
 from fcm_jax.data.splits import Split, make_split, read_split, read_stored_split

@@ -12,7 +12,7 @@ import pytest
 from fcm_jax import cache
 from fcm_jax.data.sources import open_scenes
 from fcm_jax.errors import InputError
-from fcm_jax.lightfield import reading
+from fcm_jax.files import reading
 from tests.data.samples import (
     bands,
     kill_when,

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fcm_jax.data.resident import ResidentScenes
-from fcm_jax.data.sampling import CROP_CELLS, make_sampler
+from fcm_jax.data.sampling.resident import ResidentScenes
+from fcm_jax.data.sampling.windows import CROP_CELLS, make_sampler
 from fcm_jax.data.sources import open_scenes
 from fcm_jax.inference.inputs import Inputs
 from fcm_jax.lightfield.geometry import select_views

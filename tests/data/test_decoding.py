@@ -3,8 +3,8 @@ import pytest
 
 from fcm_jax import InputError, cache
 from fcm_jax.data.decoding import scan_scene
-from fcm_jax.data.folders import list_folder
-from fcm_jax.data.origins import folder_origins
+from fcm_jax.data.folders.decoders import folder_origins
+from fcm_jax.data.folders.listing import list_folder
 from fcm_jax.data.sources import open_scenes
 from fcm_jax.lightfield.types import ReadOptions
 from tests.data.samples import bands, photograph, save

@@ -6,7 +6,7 @@ import threading
 import numpy as np
 import pytest
 
-from fcm_jax.data.download import download
+from fcm_jax.data.tfds.download import download
 
 SIZE = 5 << 20
 

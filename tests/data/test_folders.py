@@ -2,7 +2,7 @@ import logging
 
 import pytest
 
-from fcm_jax.data.folders import find_scenes
+from fcm_jax.data.folders.listing import find_scenes
 from fcm_jax.errors import InputError
 from tests.data.samples import light_field, photograph, save
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from fcm_jax.data.points import draw_points
+from fcm_jax.data.sampling.points import draw_points
 from fcm_jax.data.sources import open_scenes
 from tests.data.samples import SIZE, bands, photograph, save
 

@@ -6,9 +6,10 @@ import shutil
 import numpy as np
 import pytest
 
-from fcm_jax.data import built, sources
+from fcm_jax.data import sources
 from fcm_jax.data.sources import default_source, open_scenes
 from fcm_jax.data.summary import summarise
+from fcm_jax.data.tfds import built
 from fcm_jax.errors import InputError
 from fcm_jax.lightfield.palette import MATERIALS
 from fcm_jax.lightfield.types import DataOptions, ReadOptions

@@ -13,8 +13,9 @@ import numpy as np
 import pytest
 import tensorflow_datasets as tfds
 
-from fcm_jax.data import built, tfds_builder
 from fcm_jax.data.sources import default_source, open_scenes
+from fcm_jax.data.tfds import builder as tfds_builder
+from fcm_jax.data.tfds import built
 from fcm_jax.errors import InputError
 from fcm_jax.lightfield.types import ReadOptions
 from tests.data.samples import bands, kill_when, light_field, python, save
@@ -184,7 +185,7 @@ def test_a_killed_build_is_no_build_and_the_command_finishes_it(data_dir, zipped
     stalling = """
 import sys, time
 import tensorflow_datasets as tfds
-from fcm_jax.data import tfds_builder
+from fcm_jax.data.tfds import builder as tfds_builder
 read = tfds_builder._read
 tfds_builder._read = lambda p, origin: time.sleep(600) if "Water" in p.parts else read(p, origin)
 config = tfds.download.DownloadConfig(manual_dir=sys.argv[1])

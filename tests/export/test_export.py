@@ -12,7 +12,7 @@ from PIL import Image
 from sklearn.datasets import load_sample_image
 
 import fcm_jax
-from fcm_jax.data.built import to_lenslet
+from fcm_jax.data.tfds.built import to_lenslet
 from fcm_jax.export import formats
 from fcm_jax.lightfield.geometry import select_views
 from tests import toys

@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from fcm_jax import InputError, Predictor
-from fcm_jax.lightfield.video import read_frames
+from fcm_jax.files.video import read_frames
 from tests import toys
 from tests.toys import fcm, read_json
 

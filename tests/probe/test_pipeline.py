@@ -14,8 +14,8 @@ import fcm_jax
 from fcm_jax.cli.main import main
 from fcm_jax.data.sources import open_scenes
 from fcm_jax.errors import InputError
+from fcm_jax.files import reading
 from fcm_jax.inference.probe_model import ProbeModel
-from fcm_jax.lightfield import reading
 from fcm_jax.pretrained import features
 from fcm_jax.probe.recipes import PAPER_ROWS, paper_rows
 from fcm_jax.runs.classifier import (

@@ -9,8 +9,8 @@ import numpy as np
 from jaxtyping import Bool
 
 from fcm_jax.errors import InputError
-from fcm_jax.lightfield.reading import read
-from fcm_jax.lightfield.samples import check_size
+from fcm_jax.files.reading import read
+from fcm_jax.files.samples import check_size
 from fcm_jax.lightfield.types import IGNORE, LabelMap, ReadOptions
 
 Size: TypeAlias = tuple[int, int]

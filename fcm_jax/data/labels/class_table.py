@@ -8,7 +8,7 @@ from typing import TypeAlias
 from fcm_jax.data.labels import voc
 from fcm_jax.data.tables import read_rows
 from fcm_jax.errors import InputError
-from fcm_jax.lightfield.masks import BLACK, Colour
+from fcm_jax.files.masks import BLACK, Colour
 from fcm_jax.lightfield.types import OTHER_NAME
 from fcm_jax.text import normalize_name
 

@@ -14,7 +14,7 @@ from PIL import Image, ImageDraw
 from fcm_jax import cache
 from fcm_jax.data.labels.annotation import Annotation, Region, Size
 from fcm_jax.data.tables import read_text
-from fcm_jax.lightfield.masks import read_mask
+from fcm_jax.files.masks import read_mask
 
 _STROKE = 0.01  # the width of a line or a point, as a share of the picture's longer side
 

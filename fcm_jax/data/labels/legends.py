@@ -8,10 +8,10 @@ import collections
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 
-from fcm_jax.data.folders import SceneEntry
+from fcm_jax.data.folders.listing import SceneEntry
 from fcm_jax.data.labels.class_table import FOLDER_NAME, IGNORE_NAME, ClassTable
 from fcm_jax.errors import InputError
-from fcm_jax.lightfield.masks import BLACK, WHITE, Colour, Value
+from fcm_jax.files.masks import BLACK, WHITE, Colour, Value
 from fcm_jax.lightfield.palette import MATERIALS, class_colours, colour_of
 from fcm_jax.lightfield.types import IGNORE, OTHER_NAME
 from fcm_jax.text import format_count, format_list, normalize_name

@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
 
-from fcm_jax.data import roles
+from fcm_jax.data.folders import file_names
 from fcm_jax.data.labels.annotation import Annotation
 from fcm_jax.errors import InputError
-from fcm_jax.lightfield.masks import MASK_SUFFIXES
+from fcm_jax.files.masks import MASK_SUFFIXES
 from fcm_jax.text import format_list, normalize_name
 
 FLAT_SEPARATOR = "__"
@@ -18,18 +18,22 @@ _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")  # which Label Studio adds to a fi
 
 
 def mask_files(folder: Path) -> list[Path]:
-    files = (path for path in roles.files_under(folder) if path.suffix.lower() in MASK_SUFFIXES)
+    files = (
+        path for path in file_names.files_under(folder) if path.suffix.lower() in MASK_SUFFIXES
+    )
     return [
-        path for path in files if path.name.endswith(".labels.png") or not roles.is_derived(path)
+        path
+        for path in files
+        if path.name.endswith(".labels.png") or not file_names.is_derived(path)
     ]
 
 
 def own_mask(scene: Path) -> Path | None:
     """A `label.png` among a scene's views, or beside an `img.png`, as LabelMe exports it."""
     if scene.is_dir():
-        found = list(filter(roles.is_bare_mask, roles.children(scene)))
+        found = list(filter(file_names.is_bare_mask, file_names.children(scene)))
     elif normalize_name(scene.stem) in ("img", "image", "rgb"):
-        found = list(filter(roles.is_bare_mask, roles.children(scene.parent)))
+        found = list(filter(file_names.is_bare_mask, file_names.children(scene.parent)))
     else:
         return None
     return min(found, key=lambda path: path.suffix.lower() != ".png", default=None)
@@ -41,8 +45,8 @@ def match_masks(
     """By their paths below `images` and below `top`."""
     by_stem = collections.defaultdict(list)
     for file in files:
-        stem = normalize_name(roles.scene_stem(file, top))
-        for key in {stem, roles.MASK_ENDING.sub("", stem), _UPLOAD_PREFIX.sub("", stem)}:
+        stem = normalize_name(file_names.scene_stem(file, top))
+        for key in {stem, file_names.MASK_ENDING.sub("", stem), _UPLOAD_PREFIX.sub("", stem)}:
             by_stem[key].append(file)
     masks = {}
     for path, keys in _keys(scenes, images).items():
@@ -80,7 +84,7 @@ def match_annotations(
 
 def _keys(scenes: Sequence[Path], images: Path) -> dict[Path, list[str]]:
     """The names by which labels may know each scene, the most exact first."""
-    stems = {path: normalize_name(roles.scene_stem(path, images)) for path in scenes}
+    stems = {path: normalize_name(file_names.scene_stem(path, images)) for path in scenes}
     uses = collections.Counter(PurePosixPath(stem).name for stem in stems.values())
     keys = {}
     for path, stem in stems.items():

@@ -16,8 +16,8 @@ from jaxtyping import Float
 from scipy.io.matlab import MatReadError
 
 from fcm_jax.errors import InputError
+from fcm_jax.files.samples import Samples, check_size
 from fcm_jax.lightfield.options import Grid
-from fcm_jax.lightfield.samples import Samples, check_size
 from fcm_jax.lightfield.types import LightField, ReadOptions
 
 ARRAY_SUFFIXES = frozenset({".npy", ".npz", ".mat", ".h5", ".hdf5"})

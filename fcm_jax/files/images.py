@@ -16,10 +16,10 @@ import numpy as np
 from PIL import ExifTags, Image, ImageFile, JpegImagePlugin, PngImagePlugin
 
 from fcm_jax.errors import InputError
-from fcm_jax.lightfield import tiff
-from fcm_jax.lightfield.arrays import ARRAY_SUFFIXES
+from fcm_jax.files import tiff
+from fcm_jax.files.arrays import ARRAY_SUFFIXES
+from fcm_jax.files.samples import Samples, check_size
 from fcm_jax.lightfield.geometry import transform_plane
-from fcm_jax.lightfield.samples import Samples, check_size
 from fcm_jax.lightfield.types import Picture, ReadOptions
 
 IMAGE_SUFFIXES = frozenset(

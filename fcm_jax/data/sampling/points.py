@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Float, Int, Int32
 
-from fcm_jax.data.sampling import Windows, class_weights
+from fcm_jax.data.sampling.windows import Windows, class_weights
 from fcm_jax.data.scenes import SceneSet
 
 _PER_SCENE = {True: 512, False: 128}  # on average, for training and for validation

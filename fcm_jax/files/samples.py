@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Bool, Num, UInt8
 
 from fcm_jax.errors import InputError
-from fcm_jax.lightfield.types import Picture, ReadOptions
+from fcm_jax.lightfield.types import ReadOptions
 
 MAX_PIXELS = 2_000_000_000
 """Over all views: 6 GB in memory. A 17x17 gantry capture of 1536x1280 has 568 million."""
@@ -136,11 +136,6 @@ def check_size(path: Path, *sides: int) -> None:
             f"{path}: it is too large: {pixels:,} pixels, and the limit is {MAX_PIXELS:,}. "
             "Crop it, or keep fewer views."
         )
-
-
-def to_grey(picture: Picture) -> UInt8[np.ndarray, "H W"]:
-    """Luma, as JPEG defines it, so that subsampled colour leaves no pattern in it."""
-    return cv2.cvtColor(np.ascontiguousarray(picture), cv2.COLOR_RGB2GRAY)
 
 
 def _fits(colours: Num[np.ndarray, "... H W colours"], level: float) -> bool:

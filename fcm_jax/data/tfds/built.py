@@ -19,9 +19,9 @@ import numpy as np
 
 from fcm_jax import cache
 from fcm_jax.data.decoding import Origin, SceneInfo
-from fcm_jax.data.labelling import labels_entry
+from fcm_jax.data.labels.labelling import labels_entry
 from fcm_jax.errors import InputError
-from fcm_jax.lightfield import reading
+from fcm_jax.files import reading
 from fcm_jax.lightfield.options import is_auto, parse_view_axes
 from fcm_jax.lightfield.palette import MATERIALS
 from fcm_jax.lightfield.parallax import correct_view_axes

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from fcm_jax import InputError, read_light_field
-from fcm_jax.lightfield.reading import is_view_folder, read, scene_files
+from fcm_jax.files.reading import is_view_folder, read, scene_files
 from fcm_jax.lightfield.types import ReadOptions
 from tests.lightfield.captures import (
     as_lenslet,

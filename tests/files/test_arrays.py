@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from fcm_jax import InputError, read_light_field
-from fcm_jax.lightfield import arrays
+from fcm_jax.files import arrays
 from tests.lightfield.captures import as_lenslet, as_mosaic, capture, photograph, vignetted
 
 FIELD = capture((5, 7), (20, 24))

@@ -11,9 +11,9 @@ from collections.abc import Sequence
 
 from fcm_jax import cache
 from fcm_jax.data.decoding import LIKE_THE_REST, Origin, scan_scene
-from fcm_jax.data.folders import SceneEntry
+from fcm_jax.data.folders.listing import SceneEntry
 from fcm_jax.errors import InputError
-from fcm_jax.lightfield import images, reading
+from fcm_jax.files import images, reading
 from fcm_jax.lightfield.types import ReadOptions
 
 _LEAST_COMPANY = 3

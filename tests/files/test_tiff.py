@@ -4,7 +4,7 @@ import tifffile
 from PIL import Image
 
 from fcm_jax import InputError, read_light_field
-from fcm_jax.lightfield.images import read_picture
+from fcm_jax.files.images import read_picture
 from tests.lightfield.captures import capture, photograph
 
 PICTURE = photograph(32, 48)

@@ -13,11 +13,11 @@ import numpy as np
 from einops import rearrange
 from jaxtyping import Float, UInt8
 
-from fcm_jax.lightfield.lenslet_pitch import sample_lines
-from fcm_jax.lightfield.likeness import best_match, fine_detail, thumbnail
+from fcm_jax.files.layouts.lenslet_pitch import sample_lines
 from fcm_jax.lightfield.options import Grid
 from fcm_jax.lightfield.parallax import find_disorder, measure_parallax
 from fcm_jax.lightfield.sweep import measure_sweep
+from fcm_jax.lightfield.view_similarity import best_match, fine_detail, thumbnail
 
 _COUNTS = range(2, 33)
 _LEAST_SIDE = 16

@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from fcm_jax.lightfield.images import IMAGE_SUFFIXES
+from fcm_jax.files.images import IMAGE_SUFFIXES
 from fcm_jax.lightfield.options import Grid
 
 _CAMERA_POSITION = re.compile(r"-?\d+\.\d+")

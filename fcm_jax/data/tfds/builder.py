@@ -15,13 +15,14 @@ import tensorflow_datasets as tfds
 from tqdm import tqdm
 
 from fcm_jax import cache
-from fcm_jax.data import archive, built, labelling
 from fcm_jax.data.decoding import Origin, SceneInfo
-from fcm_jax.data.download import download
-from fcm_jax.data.folders import SceneEntry, list_folder
-from fcm_jax.data.origins import folder_origins
+from fcm_jax.data.folders.decoders import folder_origins
+from fcm_jax.data.folders.listing import SceneEntry, list_folder
+from fcm_jax.data.labels import labelling
+from fcm_jax.data.tfds import archive, built
+from fcm_jax.data.tfds.download import download
 from fcm_jax.errors import InputError
-from fcm_jax.lightfield import images, reading
+from fcm_jax.files import images, reading
 from fcm_jax.lightfield.types import ReadOptions
 from fcm_jax.workers import prefetch
 

@@ -13,13 +13,14 @@ import cv2
 import numpy as np
 
 from fcm_jax.errors import InputError
-from fcm_jax.lightfield.images import StoredImage, image_size, read_image, read_picture
-from fcm_jax.lightfield.likeness import Thumbnail, best_match, fine_detail, thumbnail
+from fcm_jax.files.images import StoredImage, image_size, read_image, read_picture
+from fcm_jax.files.layouts.view_names import Series, find_series
+from fcm_jax.files.samples import Samples, check_size
 from fcm_jax.lightfield.options import Grid
 from fcm_jax.lightfield.parallax import find_disorder
-from fcm_jax.lightfield.samples import Samples, check_size, to_grey
 from fcm_jax.lightfield.types import LightField, Picture, ReadOptions
-from fcm_jax.lightfield.view_names import Series, find_series
+from fcm_jax.lightfield.view_similarity import Thumbnail, best_match, fine_detail, thumbnail
+from fcm_jax.lightfield.windows import to_grey
 
 Likeness: TypeAlias = Literal["alike", "different", "blank"]
 

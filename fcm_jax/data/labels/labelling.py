@@ -9,7 +9,7 @@ import numpy as np
 
 from fcm_jax import cache
 from fcm_jax.data.decoding import SceneInfo, check_unchanged
-from fcm_jax.data.folders import NO_FOLDER, Listing, SceneEntry
+from fcm_jax.data.folders.listing import NO_FOLDER, Listing, SceneEntry
 from fcm_jax.data.labels.class_table import (
     FOLDER_NAME,
     IGNORE_NAME,
@@ -20,7 +20,7 @@ from fcm_jax.data.labels.class_table import (
 )
 from fcm_jax.data.labels.legends import commonest_class, name_values
 from fcm_jax.errors import InputError
-from fcm_jax.lightfield import images, masks
+from fcm_jax.files import images, masks
 from fcm_jax.lightfield.geometry import transform_plane
 from fcm_jax.lightfield.types import IGNORE, OTHER_NAME, DataOptions, LabelMap, MaskOrientation
 from fcm_jax.text import format_count, format_list, normalize_name

@@ -12,11 +12,11 @@ import cv2
 import numpy as np
 from jaxtyping import UInt8
 
-from fcm_jax.lightfield.lenslet_pitch import JPEG_BLOCK, LEAST_CELLS, Break, find_breaks
+from fcm_jax.files.layouts.lenslet_pitch import JPEG_BLOCK, LEAST_CELLS, Break, find_breaks
 from fcm_jax.lightfield.options import Grid
-from fcm_jax.lightfield.samples import to_grey
 from fcm_jax.lightfield.sweep import Sweep, measure_sweep
 from fcm_jax.lightfield.types import Picture
+from fcm_jax.lightfield.windows import to_grey
 
 _MOST_CELLS = 560
 _GRIDS_TRIED = 4

@@ -6,15 +6,15 @@ import logging
 from collections.abc import Iterator
 from pathlib import Path
 
-from fcm_jax.data import roles
+from fcm_jax.data.folders import file_names
+from fcm_jax.data.folders.file_names import children, is_mask_folder, subfolders
 from fcm_jax.data.labels import labelme, matching, voc
 from fcm_jax.data.labels.annotation import Annotation
 from fcm_jax.data.labels.discovery import read_annotations
-from fcm_jax.data.roles import children, is_mask_folder, subfolders
 from fcm_jax.errors import InputError
-from fcm_jax.lightfield import reading
+from fcm_jax.files import reading
+from fcm_jax.files.video import is_video
 from fcm_jax.lightfield.types import OTHER_NAME, ReadOptions
-from fcm_jax.lightfield.video import is_video
 from fcm_jax.text import format_count, format_list, normalize_name
 
 log = logging.getLogger(__name__)
@@ -69,9 +69,9 @@ def list_folder(folder: Path) -> Listing:
         raise InputError(f"{folder}: {cause}. {_EXPECTED}")
     root = _find_root(folder)
     images, classes_file = _image_folder(root) or root, find_classes_file(root, folder)
-    holds_masks = is_mask_folder if images == root else roles.may_hold_masks
+    holds_masks = is_mask_folder if images == root else file_names.may_hold_masks
     mask_folders = list(filter(holds_masks, subfolders(root)))
-    files = list(roles.files_under(root))
+    files = list(file_names.files_under(root))
     annotations = read_annotations(files)
     named = bool(annotations or classes_file or any(f.name == "label_names.txt" for f in files))
 
@@ -115,7 +115,7 @@ def find_pictures(folder: Path, options: ReadOptions, videos: bool = False) -> l
         return [folder]
     skipped: list[Path] = []
     found = list(_walk(folder, skipped, frozenset()))
-    unread = [p for p in skipped if not roles.is_derived(p) and p.suffix.lower() != ".json"]
+    unread = [p for p in skipped if not file_names.is_derived(p) and p.suffix.lower() != ".json"]
     clips = list(filter(is_video, unread)) if videos else []
     if unread := [path for path in unread if path not in clips]:
         names = format_list((path.relative_to(folder) for path in unread), 10)
@@ -141,10 +141,11 @@ def find_classes_file(*folders: Path) -> Path | None:
 def _image_folder(root: Path) -> Path | None:
     """Where the scenes are, unless it is a class that happens to have such a name."""
     folders = subfolders(root)
-    rest = [f for f in folders if not (roles.is_image_folder(f) or roles.is_derived(f))]
+    rest = [f for f in folders if not (file_names.is_image_folder(f) or file_names.is_derived(f))]
     beside_labels = not rest or any(map(is_mask_folder, rest)) or any(root.glob("*.json"))
     return next(
-        (f for f in folders if roles.is_image_folder(f) and (beside_labels or subfolders(f))), None
+        (f for f in folders if file_names.is_image_folder(f) and (beside_labels or subfolders(f))),
+        None,
     )
 
 
@@ -175,18 +176,18 @@ def _find_root(folder: Path) -> Path:
 def _find_entries(root: Path, images: Path, named: bool, skipped: list[Path]) -> list[SceneEntry]:
     """`named` says whether some file names the classes, so that no folder needs to."""
     folders = [f for f in subfolders(images) if not is_mask_folder(f)]
-    class_folders = [f for f in folders if not roles.is_derived(f)]
+    class_folders = [f for f in folders if not file_names.is_derived(f)]
     if all(map(_is_one_scene, class_folders)):
         if class_folders and not named and images == root:
             raise InputError(
                 f"{class_folders[0]}: this is one light field, not a class. {_EXPECTED}"
             )
         paths = list(_walk(images, skipped, frozenset())) if named or images != root else []
-        stems_of = [roles.scene_stem(path, images) for path in paths]
+        stems_of = [file_names.scene_stem(path, images) for path in paths]
         stems = collections.Counter(stems_of)
         names = [s if stems[s] == 1 else p.name for p, s in zip(paths, stems_of, strict=True)]
         return [SceneEntry(n, NO_FOLDER, path, None) for n, path in zip(names, paths, strict=True)]
-    parts = list(filter(roles.is_split_folder, class_folders))
+    parts = list(filter(file_names.is_split_folder, class_folders))
     if len(parts) > len(class_folders) / 2 and not (named and len(parts) == 1):
         raise InputError(
             f"{root}: {format_list(f.name for f in class_folders)} are parts of a split, not "
@@ -208,7 +209,7 @@ def _walk(folder: Path, skipped: list[Path], above: frozenset[Path]) -> Iterator
     if folder.resolve() in above:  # A link back up the tree.
         return
     for path in children(folder):
-        if roles.is_derived(path) or roles.is_bare_mask(path):
+        if file_names.is_derived(path) or file_names.is_bare_mask(path):
             skipped.append(path)
         elif not path.is_dir():
             if path.is_file() and reading.is_scene_file(path):
@@ -230,7 +231,7 @@ def _name_scenes(found: dict[Path, list[Path]]) -> list[SceneEntry]:
         for path in paths:
             material = spelling.setdefault(normalize_name(folder.name), folder.name)
             inside = path.relative_to(folder)
-            names = (f"{material}/{roles.scene_stem(path, folder)}", f"{material}/{inside}")
+            names = (f"{material}/{file_names.scene_stem(path, folder)}", f"{material}/{inside}")
             options.append((names, f"{folder.name}/{inside}", material, path))
     uses = collections.Counter(name for names, *_ in options for name in set(names))
     entries = [
@@ -293,8 +294,8 @@ def _attach_masks(
 
 def _masks_beside(paths: list[Path], top: Path) -> set[Path]:
     """Those named like another with an ending, such as `001_mask.png`."""
-    stems = {path: normalize_name(roles.scene_stem(path, top)) for path in paths}
-    taken, ending = set(stems.values()), roles.MASK_ENDING
+    stems = {path: normalize_name(file_names.scene_stem(path, top)) for path in paths}
+    taken, ending = set(stems.values()), file_names.MASK_ENDING
     return {p for p, stem in stems.items() if ending.search(stem) and ending.sub("", stem) in taken}
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from fcm_jax.errors import InputError
-from fcm_jax.lightfield.masks import fit_to_scene, read_mask
+from fcm_jax.files.masks import fit_to_scene, read_mask
 from fcm_jax.lightfield.palette import MATERIALS, palette
 from fcm_jax.lightfield.types import IGNORE
 from tests.data.samples import bands, paletted, photograph, save

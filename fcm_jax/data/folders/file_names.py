@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from fcm_jax.errors import InputError
-from fcm_jax.lightfield.masks import MASK_SUFFIXES
+from fcm_jax.files.masks import MASK_SUFFIXES
 from fcm_jax.text import normalize_name
 
 OUTPUT_ENDINGS = (

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from fcm_jax import InputError, read_light_field
+from fcm_jax.files.reading import is_scene_file, read, scene_files
 from fcm_jax.lightfield.parallax import measure_parallax
-from fcm_jax.lightfield.reading import is_scene_file, read, scene_files
 from fcm_jax.lightfield.types import ReadOptions
 from tests.lightfield.captures import as_lenslet, as_mosaic, capture, photograph, save, save_views
 

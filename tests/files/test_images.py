@@ -8,9 +8,9 @@ import pytest
 from PIL import Image, ImageOps, PngImagePlugin
 
 from fcm_jax import InputError, read_light_field
+from fcm_jax.files.images import exif_symmetry, image_size, read_picture
+from fcm_jax.files.reading import is_scene_file, read
 from fcm_jax.lightfield.geometry import transform_plane
-from fcm_jax.lightfield.images import exif_symmetry, image_size, read_picture
-from fcm_jax.lightfield.reading import is_scene_file, read
 from fcm_jax.lightfield.types import ReadOptions
 from tests.lightfield.captures import photograph, save, save_deep
 

@@ -13,9 +13,9 @@ import numpy as np
 from jaxtyping import Bool, Int, UInt8
 
 from fcm_jax.errors import InputError
-from fcm_jax.lightfield.arrays import read_values
-from fcm_jax.lightfield.images import IMAGE_SUFFIXES, read_image
-from fcm_jax.lightfield.samples import Samples
+from fcm_jax.files.arrays import read_values
+from fcm_jax.files.images import IMAGE_SUFFIXES, read_image
+from fcm_jax.files.samples import Samples
 from fcm_jax.lightfield.types import IGNORE, LabelMap
 
 MASK_READER_VERSION = 2

@@ -10,16 +10,16 @@ import numpy as np
 from jaxtyping import Bool
 
 from fcm_jax.errors import InputError
-from fcm_jax.lightfield.arrays import ARRAY_SUFFIXES, read_array
-from fcm_jax.lightfield.images import IMAGE_SUFFIXES, open_image
-from fcm_jax.lightfield.lenslet import find_lenslet_grid, is_sensor_image
-from fcm_jax.lightfield.mosaic import find_mosaic
+from fcm_jax.files.arrays import ARRAY_SUFFIXES, read_array
+from fcm_jax.files.images import IMAGE_SUFFIXES, open_image
+from fcm_jax.files.layouts.lenslet import find_lenslet_grid, is_sensor_image
+from fcm_jax.files.layouts.mosaic import find_mosaic
+from fcm_jax.files.layouts.view_folders import is_view_folder, read_pages, read_views, view_files
+from fcm_jax.files.video import is_video
 from fcm_jax.lightfield.options import Grid, is_auto, parse_grid, parse_view_axes
 from fcm_jax.lightfield.parallax import correct_view_axes
-from fcm_jax.lightfield.samples import to_grey
 from fcm_jax.lightfield.types import Layout, LightField, Picture, ReadOptions
-from fcm_jax.lightfield.video import is_video
-from fcm_jax.lightfield.view_folders import is_view_folder, read_pages, read_views, view_files
+from fcm_jax.lightfield.windows import to_grey
 
 __all__ = [
     "READER_VERSION",

@@ -1,0 +1,1 @@
+"""The windows and pixels that a model learns from."""

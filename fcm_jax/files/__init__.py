@@ -1,0 +1,1 @@
+"""From the bytes of files to pictures, light fields, masks and frames."""
