@@ -9,8 +9,9 @@ from fcm_jax.models.spec import ModelSpec, register_model
 if TYPE_CHECKING:
     from fcm_jax.api import evaluate, train
     from fcm_jax.files.reading import read_light_field
+    from fcm_jax.inference.loading import load
     from fcm_jax.inference.prediction import Prediction
-    from fcm_jax.inference.predictor import Predictor, load
+    from fcm_jax.inference.predictor import Predictor
     from fcm_jax.models.base import Model, Outputs
 
 __all__ = [
@@ -34,7 +35,7 @@ _HOMES = {
     "Prediction": "inference.prediction",
     "Predictor": "inference.predictor",
     "evaluate": "api",
-    "load": "inference.predictor",
+    "load": "inference.loading",
     "read_light_field": "lightfield.reading",
     "train": "api",
 }

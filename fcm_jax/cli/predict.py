@@ -10,35 +10,25 @@ import tyro
 
 from fcm_jax.cli import process
 from fcm_jax.errors import InputError, describe_error
+from fcm_jax.inference.options import ModelOptions
 from fcm_jax.lightfield.types import ReadOptions
-from fcm_jax.models.spec import load_plugins
-from fcm_jax.options import ClassWords, Plugins
-from fcm_jax.pretrained.options import BackbonePrecision
 from fcm_jax.workers import prefetch
 
 
-@dataclasses.dataclass(frozen=True)
-class Arguments:
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Arguments(ModelOptions):
     """Writes a material map, an overlay and a summary for each input."""
 
     inputs: tyro.conf.Positional[tuple[Path, ...]]
     """Light fields, photographs or videos: files, folders of views, or folders of scenes."""
     out: Path
     """The folder to write to."""
-    checkpoint: Path | None = None
-    """A run, one of its steps, or the output of `fcm probe`. Unset: the shipped model."""
-    classes: ClassWords = None
     probabilities: bool = False
     """Also save each pixel's class probabilities."""
     features: bool = False
     """Also save the 256 features of each cell."""
     refine: bool = True
     """Make edges follow the central view."""
-    detail: int | None = None
-    """Cells along the longer side, up to 96. Unset: 24, 32 or 48, by the picture's size."""
-    precision: BackbonePrecision | None = None
-    """Of a frozen transformer; int8 is faster with a recent JAX and CPU. Unset: as trained."""
-    plugin: Plugins = ()
     read: tyro.conf.OmitArgPrefixes[ReadOptions] = dataclasses.field(default_factory=ReadOptions)
 
 
@@ -50,22 +40,17 @@ def main(argv: list[str]) -> int:
     process.keep_compiled_programs()
     from fcm_jax.files.video import is_video
     from fcm_jax.inference import files
+    from fcm_jax.inference.loading import open_model
     from fcm_jax.inference.predictor import Predictor
     from fcm_jax.inference.video_files import map_video
 
-    load_plugins(arguments.plugin)
     failures, sources = 0, []
     for path in arguments.inputs:
         try:
             sources += files.expand(path, arguments.read)
         except (InputError, OSError) as error:
             failures += _report(describe_error(error))
-    predictor = Predictor.load(
-        arguments.checkpoint,
-        classes=arguments.classes,
-        detail=arguments.detail,
-        precision=arguments.precision,
-    )
+    predictor = Predictor(open_model(arguments))
     if arguments.features and not predictor.model.has_features:
         raise InputError("only a run or the shipped model has such features. Leave out --features.")
     for note in predictor.model.notes:

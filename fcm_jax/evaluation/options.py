@@ -7,10 +7,10 @@ from typing import Literal, TypeAlias
 from tyro.conf import OmitArgPrefixes
 
 from fcm_jax.errors import InputError
+from fcm_jax.inference.options import ModelOptions
 from fcm_jax.lightfield.types import DataOptions
 from fcm_jax.models.config import Task
-from fcm_jax.options import ClassWords, Data, Plugins
-from fcm_jax.pretrained.options import BackbonePrecision
+from fcm_jax.options import Data
 
 SplitName: TypeAlias = Literal["test", "validation", "train", "all"]
 _FOR_RUNS = {
@@ -22,17 +22,14 @@ _FOR_RUNS = {
 }
 
 
-@dataclasses.dataclass(frozen=True)
-class EvalOptions:
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class EvalOptions(ModelOptions):
     """Scores a trained model, given maps or words, and writes metrics.json and report.html."""
 
-    checkpoint: Path | None = None
-    """A run folder, for its best step; one step's folder; or "shipped"."""
     maps: Path | None = None
     """In place of --checkpoint: a folder of label maps that any method made of --data."""
     words: bool = False
     """In place of --checkpoint: the names of the data's classes as words, with no training."""
-    classes: ClassWords = None
     data: Data = ()
     """lf_material, synthetic or a scene folder; may be repeated. Unset: the run's own data."""
     split: SplitName = "test"
@@ -48,11 +45,6 @@ class EvalOptions:
     """Replace every view by the central one, to see what the other views earn."""
     refine: bool = True
     """Make the edges of maps follow the central view."""
-    detail: int | None = None
-    """Cells along the longer side, up to 96. Unset: 24, 32 or 48, by the picture's size."""
-    precision: BackbonePrecision | None = None
-    """Of a frozen transformer; int8 is faster with a recent JAX and CPU. Unset: as trained."""
-    plugin: Plugins = ()
     read: OmitArgPrefixes[DataOptions] = dataclasses.field(default_factory=DataOptions)
 
     def __post_init__(self) -> None:

@@ -5,30 +5,25 @@ import re
 from pathlib import Path
 from typing import Annotated, Literal
 
-from tyro.conf import arg
+from tyro.conf import Suppress, arg
 
 from fcm_jax.errors import InputError
-from fcm_jax.options import ClassWords, Plugins
+from fcm_jax.inference.options import ModelOptions
 
 LARGEST_SIDE = 4096
 
 
-@dataclasses.dataclass(frozen=True)
-class ExportOptions:
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ExportOptions(ModelOptions):
     """Writes a model, with its preprocessing, as one file, and checks it against this package."""
 
     out: Path
     """Such as model.onnx, or model.jax for jax.export."""
-    checkpoint: Path | None = None
-    """A run, one of its steps, or the output of `fcm probe`. Unset: the shipped model."""
-    classes: ClassWords = None
     size: Annotated[str, arg(metavar="WIDTHxHEIGHT")] = "541x376"
     """Of the views that the file takes."""
     format: Literal["onnx", "jax"] | None = None
     """Unset: onnx if --out ends in .onnx, and jax if it ends in .jax."""
-    detail: int | None = None
-    """Cells along the longer side, up to 96. Unset: 24, 32 or 48, by the size."""
-    plugin: Plugins = ()
+    precision: Suppress[Literal["float32"]] = "float32"
 
     @property
     def shape(self) -> tuple[int, int]:

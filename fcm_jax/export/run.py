@@ -14,12 +14,11 @@ from fcm_jax.errors import InputError
 from fcm_jax.export import formats
 from fcm_jax.export.graph import cell_probabilities
 from fcm_jax.export.options import ExportOptions
-from fcm_jax.inference.predictor import load
+from fcm_jax.inference.loading import open_model
 from fcm_jax.inference.trained import TrainedModel
 from fcm_jax.lightfield.geometry import view_positions
 from fcm_jax.lightfield.palette import class_colours
 from fcm_jax.models import backend
-from fcm_jax.models.spec import load_plugins
 
 log = logging.getLogger(__name__)
 
@@ -35,10 +34,7 @@ def export(options: ExportOptions) -> float:
     storage.refuse_foreign(out, formats.NAME)
     if file_format is formats.ONNX:
         formats.require_onnx()
-    load_plugins(options.plugin)
-    model = load(
-        options.checkpoint, classes=options.classes, detail=options.detail, precision="float32"
-    )
+    model = open_model(options)
 
     views = _test_views(model, shape)
     pixels = views if model.views == 1 else views[None]

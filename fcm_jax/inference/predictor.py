@@ -5,27 +5,20 @@ import os
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Self, TypeAlias, overload
+from typing import Any, Self, TypeAlias, overload
 
 import numpy as np
 
 from fcm_jax.errors import InputError
 from fcm_jax.files.reading import read
 from fcm_jax.files.video import read_frames
-from fcm_jax.inference.network import NO_DETAIL
+from fcm_jax.inference.loading import load
 from fcm_jax.inference.prediction import Prediction
-from fcm_jax.inference.probe_model import ProbeModel
 from fcm_jax.inference.temporal_smoothing import steady_maps
 from fcm_jax.inference.trained import TrainedModel, TrainedRun
-from fcm_jax.inference.word_model import WordModel
 from fcm_jax.lightfield.geometry import central_view, crop_grid, view_positions
 from fcm_jax.lightfield.parallax import combine_view_axes, find_disorder, measure_parallax
 from fcm_jax.lightfield.types import LightField, Picture, ReadOptions
-from fcm_jax.pretrained.options import BackbonePrecision
-from fcm_jax.runs import shipped
-from fcm_jax.runs.classifier import is_classifier
-from fcm_jax.runs.stored import read_model
-from fcm_jax.words.classes import Classes
 from fcm_jax.workers import prefetch
 
 Input: TypeAlias = LightField | Picture | str | os.PathLike[str]
@@ -34,53 +27,20 @@ _LEAST_SLACK = 0.5  # pixels per view, past the trained range, that raise no not
 _ONE_AT_A_TIME = threading.Lock()  # a model uses every core, and each shape should compile once
 
 
-def load(
-    checkpoint: str | os.PathLike[str] | None = None,
-    *,
-    classes: Classes | None = None,
-    detail: int | None = None,
-    precision: BackbonePrecision | None = None,
-) -> TrainedModel:
-    """Opens a run folder, one of its steps, the output of `fcm probe`, or the shipped model.
-
-    `classes` names materials in words instead, such as `["brick", "moss"]`.
-    `detail` is the number of cells along a picture's longer side, for a model that lets it vary.
-    `precision` is that of a frozen backbone. Unset, it is the one that the model was trained with.
-    """
-    if classes is not None:
-        if checkpoint is not None:
-            raise InputError(
-                "a trained model has its own classes. Leave out --classes or --checkpoint."
-            )
-        return WordModel(classes, detail=detail, precision=precision)
-    path = shipped.FOLDER if checkpoint is None else Path(checkpoint)
-    if not is_classifier(path):
-        return TrainedRun(read_model(path), detail=detail, precision=precision)
-    if detail is not None:
-        raise InputError(NO_DETAIL)
-    return ProbeModel(path, precision)
-
-
 @dataclasses.dataclass(frozen=True)
 class Predictor:
     """Make one with `Predictor.load`."""
 
     model: TrainedModel
 
+    def __post_init__(self) -> None:
+        if isinstance(self.model, TrainedRun):
+            self.model.network  # noqa: B018 (fetches any backbone now, and not at the first map)
+
     @classmethod
-    def load(
-        cls,
-        checkpoint: str | os.PathLike[str] | None = None,
-        *,
-        classes: Classes | None = None,
-        detail: int | None = None,
-        precision: BackbonePrecision | None = None,
-    ) -> Self:
-        """Takes what `fcm_jax.load` takes. Fetches any backbone now, and not at the first map."""
-        model = load(checkpoint, classes=classes, detail=detail, precision=precision)
-        if isinstance(model, TrainedRun):
-            model.network  # noqa: B018
-        return cls(model)
+    def load(cls, checkpoint: str | os.PathLike[str] | None = None, **options: Any) -> Self:
+        """Takes what `fcm_jax.load` takes."""
+        return cls(load(checkpoint, **options))
 
     @property
     def classes(self) -> tuple[str, ...]:
