@@ -15,7 +15,7 @@ from fcm_jax.pretrained.spec import Params
 _WORTHWHILE = 1.3  # times the speed of float32
 
 
-class Linear(nn.Dense):
+class QuantizableDense(nn.Dense):
     """`nn.Dense`, which multiplies in 8 bits if `quantize` has made its weights."""
 
     def __call__(self, inputs: Float[Array, "... C"]) -> Float[Array, "... F"]:

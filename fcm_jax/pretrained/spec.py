@@ -54,7 +54,7 @@ class BackboneModule(nn.Module):
     first_kernel: ClassVar[tuple[str, ...]] = ()
     """The path of a convolutional backbone's first filters among its parameters."""
     int8_layers: ClassVar[tuple[str, ...]] = ()
-    """The names of its `quantization.Linear` layers."""
+    """The names of its `quantization.QuantizableDense` layers."""
 
     @property
     def fully_connected(self) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from flax import linen as nn
 from jaxtyping import Array, Float
 
-from fcm_jax.pretrained.quantization import Linear
+from fcm_jax.pretrained.quantization import QuantizableDense
 from fcm_jax.pretrained.spec import Params
 from fcm_jax.pretrained.torch_weights import Tensors
 
@@ -26,16 +26,18 @@ class Block(nn.Module):
     @nn.compact
     def __call__(self, tokens: Float[Array, "B T C"]) -> Float[Array, "B T C"]:
         width = tokens.shape[-1]
-        mixed = _attend(Linear(3 * width, name="qkv")(layer_norm("norm1")(tokens)))
-        tokens += Linear(width, name="project")(mixed)
+        mixed = _attend(QuantizableDense(3 * width, name="qkv")(layer_norm("norm1")(tokens)))
+        tokens += QuantizableDense(width, name="project")(mixed)
         return feed_forward(tokens, self.exact_gelu)
 
 
 def feed_forward(tokens: Float[Array, "... C"], exact_gelu: bool) -> Float[Array, "... C"]:
     """Adds a block's second half to the module that calls it."""
     width = tokens.shape[-1]
-    hidden = Linear(4 * width, name="expand")(layer_norm("norm2")(tokens))
-    return tokens + Linear(width, name="contract")(_gelu(hidden) if exact_gelu else nn.gelu(hidden))
+    hidden = QuantizableDense(4 * width, name="expand")(layer_norm("norm2")(tokens))
+    return tokens + QuantizableDense(width, name="contract")(
+        _gelu(hidden) if exact_gelu else nn.gelu(hidden)
+    )
 
 
 def _attend(qkv: Float[Array, "B T 3*C"]) -> Float[Array, "B T C"]:

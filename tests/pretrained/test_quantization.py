@@ -17,7 +17,7 @@ def test_whole_numbers_at_full_scale_multiply_exactly():
     x, kernel = x * rng.uniform(0.1, 9, (5, 1)), kernel * rng.uniform(0.1, 9, 3)
     params = quantization.quantize({"a": {"kernel": kernel, "bias": np.ones(3)}}, ["a"])["a"]
     assert params["kernel"].dtype == np.int8
-    found = jax.jit(quantization.Linear(3).apply)({"params": params}, x)
+    found = jax.jit(quantization.QuantizableDense(3).apply)({"params": params}, x)
     np.testing.assert_allclose(found, x @ kernel + 1, rtol=1e-4)
 
 
