@@ -3,9 +3,12 @@
 import contextlib
 import hashlib
 import os
+import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+
+import filelock
 
 from fcm_jax.errors import InputError
 
@@ -47,6 +50,35 @@ def replacing(path: Path) -> Iterator[Path]:
         with contextlib.suppress(OSError):
             scratch.unlink()
         _unfinished.discard(scratch)
+
+
+@contextlib.contextmanager
+def replacing_folder(folder: Path, scratch: Path, outdated: Iterable[Path] = ()) -> Iterator[Path]:
+    """Yields `scratch`, empty. If the block succeeds, its entries move into `folder`.
+
+    The `outdated` files are deleted first. Entries move in reverse order of their names, so that
+    `image/`, which makes a folder a dataset, arrives after its labels.
+    """
+    shutil.rmtree(scratch, ignore_errors=True)  # Left by a run that was killed.
+    scratch.mkdir()
+    try:
+        yield scratch
+        folder.mkdir(exist_ok=True)
+        for file in outdated:
+            file.unlink(missing_ok=True)
+        for entry in sorted(scratch.iterdir(), reverse=True):
+            entry.replace(folder / entry.name)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def locked(lock_file: Path, refusal: str) -> contextlib.AbstractContextManager:
+    """Holds a lock for a `with` block, or raises `refusal` if another process holds it."""
+    lock_file.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        return filelock.FileLock(lock_file).acquire(blocking=False)
+    except filelock.Timeout:
+        raise InputError(refusal) from None
 
 
 def remove_unfinished() -> None:

@@ -1,8 +1,6 @@
 """The files that `fcm predict` writes for a video."""
 
 import collections
-import contextlib
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -44,8 +42,10 @@ def map_video(job: Job, predictor: Predictor, *, refine: bool, **arrays: bool) -
         parts = found.view, found.labels, found.confidence_map, found.classes, found.shares
         return number, found, np.asarray(overlay(*parts, fixed_legend=True))
 
+    folder = job.file(".frames")
+    scratch = folder.with_name(f".partial-{folder.name}")
     with (
-        _replacing_frames(job.file(".frames")) as frames,
+        storage.replacing_folder(folder, scratch, outdated=_frame_maps(folder)) as frames,
         storage.replacing(job.file(".shares.csv")) as table_file,
         storage.replacing(job.file(".overlay.mp4")) as video_file,
         table_file.open("w", encoding="utf-8") as table,
@@ -71,23 +71,11 @@ def map_video(job: Job, predictor: Predictor, *, refine: bool, **arrays: bool) -
         whole = {"material": main_material(shares), "confidence": confidence, "shares": shares}
         summary = write_summary(job, found, **whole, notes=notes, frames=count)
     if damage:
-        raise InputError(f"{damage[0]} The maps of those are in {job.file('.frames')}.")
+        raise InputError(f"{damage[0]} The maps of those are in {folder}.")
     return summary
 
 
-@contextlib.contextmanager
-def _replacing_frames(folder: Path) -> Iterator[Path]:
-    """Yields a hidden folder, whose files take the place of the earlier maps if all goes well."""
-    scratch = folder.with_name(f".partial-{folder.name}")
-    shutil.rmtree(scratch, ignore_errors=True)  # Left by a run that was killed.
-    scratch.mkdir()
-    try:
-        yield scratch
-        folder.mkdir(exist_ok=True)
-        for earlier in folder.iterdir():
-            if earlier.name.partition(".")[0].isdecimal() and earlier.name.endswith(OUTPUT_ENDINGS):
-                earlier.unlink()
-        for file in scratch.iterdir():
-            file.replace(folder / file.name)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
+def _frame_maps(folder: Path) -> list[Path]:
+    """The maps that an earlier run left there, as against the user's own files."""
+    numbered = (file for file in folder.glob("*") if file.name.partition(".")[0].isdecimal())
+    return [file for file in numbered if file.name.endswith(OUTPUT_ENDINGS)]

@@ -9,8 +9,6 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-import filelock
-
 from fcm_jax import storage
 from fcm_jax.errors import InputError
 from fcm_jax.runs import checkpoints
@@ -46,18 +44,9 @@ class RunFolder:
                         "Nothing was changed; give another --workdir."
                     )
         self.config()
-        self.path.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(self.path / ".fcm.lock", timeout=0)
-        try:
-            lock.acquire()
-        except filelock.Timeout:
-            raise InputError(
-                f"another process is training in {self.path}. Stop it, or give another --workdir."
-            ) from None
-        try:
+        busy = f"another process is training in {self.path}. Stop it, or give another --workdir."
+        with storage.locked(self.path / ".fcm.lock", busy):
             yield
-        finally:
-            lock.release()
 
     def config(self) -> RunConfig | None:
         return RunConfig.read(self.path / CONFIG) if (self.path / CONFIG).exists() else None

@@ -1,17 +1,14 @@
 """Writes synthetic scenes as a scene folder, in the light-field dataset's layout."""
 
-import contextlib
 import dataclasses
 import json
-import shutil
-from collections.abc import Iterator
 from pathlib import Path
 
 import einops
-import filelock
 from PIL import Image
 from tqdm import tqdm
 
+from fcm_jax import storage
 from fcm_jax.errors import InputError
 from fcm_jax.files.reading import read_light_field
 from fcm_jax.lightfield.geometry import view_positions
@@ -32,10 +29,16 @@ def write_scenes(config: SynthesisConfig, views: int, folder: Path) -> int:
     total = len(classes) * config.scenes
     scenes = render_scenes(config, view_positions(views, whole_grid=True) - views // 2)
     record = {"renderer_version": RENDERER_VERSION, "views": views, **dataclasses.asdict(config)}
-    with _filling(folder) as scratch:
-        for scene in tqdm(scenes, "Rendering", total, unit="scene", disable=None):
-            _write_scene(scene, views, classes, scratch)
-        (scratch / _RECORD).write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
+    _require_empty(folder)
+    with storage.locked(folder / _LOCK, f"{folder} is being filled by another run: change --out"):
+        try:
+            with storage.replacing_folder(folder, folder / _SCRATCH) as scratch:
+                for scene in tqdm(scenes, "Rendering", total, unit="scene", disable=None):
+                    _write_scene(scene, views, classes, scratch)
+                (scratch / _RECORD).write_text(json.dumps(record, indent=2) + "\n", "utf-8")
+                _require_empty(folder)
+        finally:
+            (folder / _LOCK).unlink(missing_ok=True)
     return total
 
 
@@ -65,30 +68,6 @@ def _save(picture: Image.Image, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     # Sensor noise hardly compresses, and trying harder takes longer than rendering.
     picture.save(path, compress_level=1)
-
-
-@contextlib.contextmanager
-def _filling(folder: Path) -> Iterator[Path]:
-    """Yields a hidden scratch folder, whose contents move into `folder` if the block succeeds."""
-    _require_empty(folder)
-    folder.mkdir(parents=True, exist_ok=True)
-    scratch = folder / _SCRATCH
-    try:
-        lock = filelock.FileLock(folder / _LOCK).acquire(blocking=False)
-    except filelock.Timeout:
-        raise InputError(f"{folder} is being filled by another run: give another --out") from None
-    with lock:
-        try:
-            shutil.rmtree(scratch, ignore_errors=True)  # Left by a run that was killed.
-            scratch.mkdir()
-            yield scratch
-            _require_empty(folder)
-            # The pictures go last: without them nothing takes the folder for a dataset.
-            for name in (_RECORD, "label", "image"):
-                (scratch / name).rename(folder / name)
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
-            (folder / _LOCK).unlink(missing_ok=True)
 
 
 def _require_empty(folder: Path) -> None:

@@ -1,6 +1,5 @@
 """The TFDS builder of `lf_material`: one ArrayRecord record for each scene."""
 
-import contextlib
 import dataclasses
 import functools
 import logging
@@ -9,12 +8,11 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import filelock
 import numpy as np
 import tensorflow_datasets as tfds
 from tqdm import tqdm
 
-from fcm_jax import cache
+from fcm_jax import cache, storage
 from fcm_jax.data.decoding import Origin, SceneInfo
 from fcm_jax.data.folders.decoders import folder_origins
 from fcm_jax.data.folders.listing import SceneEntry, list_folder
@@ -96,7 +94,10 @@ class LfMaterialBuilder(tfds.core.ShardBasedBuilder, skip_registration=True):  #
                     f"{folder} was built from other files than {self._source} holds "
                     f"({build.description}). Pass --overwrite to build it again."
                 )
-        with _only_build(folder.parent):
+        busy = f"{folder.parent}: another process is building here. Wait for it."
+        with storage.locked(folder.parent / ".build.lock", busy):
+            for leftover in folder.parent.glob("incomplete.*"):  # of builds that were killed
+                shutil.rmtree(leftover)
             super().download_and_prepare(
                 download_dir=download_dir, download_config=config, **kwargs
             )
@@ -178,20 +179,6 @@ class CommandLineBuilder(LfMaterialBuilder, skip_registration=True):  # type: ig
             log.warning(built.Build(Path(self.data_dir)).description)
         except (InputError, OSError) as error:
             raise SystemExit(f"tfds build {built.NAME}: {error}") from None
-
-
-@contextlib.contextmanager
-def _only_build(folder: Path) -> Iterator[None]:
-    """Holds the dataset's folder for one build, and clears what killed builds left in it."""
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = filelock.FileLock(folder / ".build.lock").acquire(blocking=False)
-    except filelock.Timeout:
-        raise InputError(f"{folder}: another process is building here. Wait for it.") from None
-    with lock:
-        for leftover in folder.glob("incomplete.*"):
-            shutil.rmtree(leftover)
-        yield
 
 
 def _encode(
