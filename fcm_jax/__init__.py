@@ -36,7 +36,7 @@ _HOMES = {
     "Predictor": "inference.predictor",
     "evaluate": "api",
     "load": "inference.loading",
-    "read_light_field": "lightfield.reading",
+    "read_light_field": "files.reading",
     "train": "api",
 }
 
