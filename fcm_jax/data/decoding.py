@@ -2,14 +2,16 @@
 
 import collections
 import dataclasses
+import functools
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import cattrs
 
 from fcm_jax import cache
 from fcm_jax.data.duplicates import perceptual_hash
+from fcm_jax.data.findings import Findings
 from fcm_jax.errors import InputError
 from fcm_jax.files import reading
 from fcm_jax.lightfield.geometry import central_view, most_views, select_views
@@ -113,60 +115,61 @@ def scan_scene(
 
 
 def cache_views(
-    origins: Sequence[Origin], store: cache.Cache, views: int | None, whole_grid: bool
-) -> tuple[list[SceneInfo], int]:
+    origins: Sequence[Origin], views: int | None, whole_grid: bool, findings: Findings
+) -> tuple[dict[Origin, SceneInfo], int]:
     """Caches every scene's views. Returns what each holds, and the views per side."""
-    wanted = views or DEFAULT_VIEWS
-    scans = in_threads(
-        lambda o: scan_scene(o, store, wanted, whole_grid), origins, "Reading scenes"
-    )
-    found: list[SceneInfo] = []
-    for origin, info in zip(origins, scans, strict=True):
-        found.append(info)
+    store, wanted = cache.Cache(), views or DEFAULT_VIEWS
+    scan = functools.partial(scan_scene, store=store, whole_grid=whole_grid)
+    found: dict[Origin, SceneInfo] = {}
+    for origin, info in findings.each(lambda o: scan(o, views=wanted), origins, "Reading scenes"):
+        found[origin] = info
         rows, columns = info.grid
         if views and views > most_views(info.grid):
             raise InputError(
                 f"{origin.place}: it has {rows}x{columns} views, and {views}x{views} are needed. "
                 f"Use --views {most_views(info.grid)}, or data with more views."
             )
-        if not views and (info.grid == (1, 1)) != (found[0].grid == (1, 1)):
-            photo, other = (origin, origins[0]) if info.grid == (1, 1) else (origins[0], origin)
-            raise InputError(
-                f"{photo.place} is a photograph and {other.place} a light field. Pass --views 1 "
-                "to read only central views, or --layout and --grid if one was misread."
-            )
-    if plain := [o.name for o, info in zip(origins, found, strict=True) if info.like_the_rest]:
-        log.info(
-            f"No layout shows in {format_count(len(plain), 'scene')}, {LIKE_THE_REST}: "
-            f"{format_list(plain)}."
-        )
-    for warning in list_warnings(origins, found):
-        log.info(warning)
-    sides = [min(wanted, most_views(info.grid)) for info in found]
-    side = min(sides)
-    if larger := [origin for origin, own in zip(origins, sides, strict=True) if own > side]:
-        smallest = origins[sides.index(side)]
+        if not views:
+            check_one_kind({origins[0]: found[origins[0]], origin: info})
+    findings.note(*_reading_notes(found))
+
+    sides = {origin: min(wanted, most_views(info.grid)) for origin, info in found.items()}
+    side = min(sides.values(), default=1)
+    if larger := [origin for origin in found if sides[origin] > side]:
+        smallest = min(sides, key=sides.__getitem__)
         log.info(f"Reading {side}x{side} views of every scene, as {smallest.name} has no more.")
-        list(in_threads(lambda o: scan_scene(o, store, side, whole_grid), larger, "Reading scenes"))
+        list(in_threads(lambda o: scan(o, views=side), larger, "Reading scenes"))
     return found, side
 
 
-def list_warnings(origins: Sequence[Origin], found: Sequence[SceneInfo]) -> list[str]:
+def check_one_kind(found: Mapping[Origin, SceneInfo]) -> None:
+    """Refuses a mix of photographs and light fields."""
+    photos = [origin for origin, info in found.items() if info.grid == (1, 1)]
+    light_fields = [origin for origin, info in found.items() if info.grid != (1, 1)]
+    if photos and light_fields:
+        raise InputError(
+            f"{photos[0].place} is a photograph and {light_fields[0].place} a light field. Pass "
+            "--views 1 to read only central views, or --layout and --grid if one was misread."
+        )
+
+
+def _reading_notes(found: Mapping[Origin, SceneInfo]) -> Iterator[str]:
     """Each of the reader's warnings once, with the scenes that it is about."""
+    if plain := [origin.name for origin, info in found.items() if info.like_the_rest]:
+        scenes = format_count(len(plain), "scene")
+        yield f"No layout shows in {scenes}, {LIKE_THE_REST}: {format_list(plain)}."
     names = collections.defaultdict(list)
-    for origin, info in zip(origins, found, strict=True):
+    for origin, info in found.items():
         for warning in info.warnings:
             names[warning].append(origin.name)
-    return [f"{format_list(scenes)}: {warning}" for warning, scenes in names.items()]
+    yield from (f"{format_list(scenes)}: {warning}" for warning, scenes in names.items())
 
 
-def check_view_axes(
-    origins: Sequence[Origin], found: Sequence[SceneInfo], given: str | None
-) -> None:
+def check_view_axes(found: Mapping[Origin, SceneInfo], given: str | None) -> None:
     """Refuses scenes whose parallax contradicts the convention, unless they are rare."""
-    pairs = list(zip(origins, found, strict=True))
+    pairs = found.items()
     unusual = [origin.name for origin, info in pairs if info.needed_axes or info.disorder]
-    if len(unusual) <= _ODD_PARALLAX_SHARE * len(origins):
+    if len(unusual) <= _ODD_PARALLAX_SHARE * len(found):
         if unusual:
             scenes = format_count(len(unusual), "scene")
             log.info(f"Unusual parallax in {scenes}, read like the rest: {format_list(unusual)}.")
@@ -174,18 +177,18 @@ def check_view_axes(
     if disordered := [(origin, info.disorder) for origin, info in pairs if info.disorder]:
         raise InputError(
             f"{disordered[0][0].place}: its views are out of order, as in {len(disordered)} of "
-            f"{format_count(len(origins), 'scene')}: {disordered[0][1]}. Store them row by row, "
+            f"{format_count(len(found), 'scene')}: {disordered[0][1]}. Store them row by row, "
             "or pass --views 1."
         )
     odd = {origin: info.needed_axes for origin, info in pairs if info.needed_axes}
     needed, count = collections.Counter(odd.values()).most_common(1)[0]
     first = next(origin for origin in odd if odd[origin] == needed)
     remedy = f"Pass --view-axes {combine_view_axes(given, needed)}"
-    if count < len(origins):
+    if count < len(found):
         remedy += " if one tool stored them all, or else --view-axes auto"
     raise InputError(
         f"{first.place}: its parallax shows swapped or flipped view axes, as in {count} of "
-        f"{format_count(len(origins), 'scene')}. {remedy}."
+        f"{format_count(len(found), 'scene')}. {remedy}."
     )
 
 

@@ -5,11 +5,13 @@ import functools
 import logging
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Literal
 
 from fcm_jax import cache
 from fcm_jax.data import blanks, decoding, synthetic
 from fcm_jax.data.decoding import Origin, SceneInfo, views_entry
 from fcm_jax.data.duplicates import list_copies
+from fcm_jax.data.findings import Findings
 from fcm_jax.data.folders.decoders import folder_origins
 from fcm_jax.data.folders.listing import SceneEntry, list_folder
 from fcm_jax.data.labels import labelling
@@ -21,9 +23,23 @@ from fcm_jax.errors import InputError
 from fcm_jax.lightfield.types import DataOptions, ReadOptions
 from fcm_jax.synthesis.config import SynthesisConfig
 from fcm_jax.text import format_count, format_list
-from fcm_jax.workers import in_threads
 
 log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class StoredScenes:
+    """The scenes of a folder or a build, before they are decoded."""
+
+    folder: Path
+    origins: Sequence[Origin]
+    classes: tuple[str, ...]
+    sets: tuple[str, ...] = ()
+    cache_labels: Callable[[int, SceneInfo], str | None] | None = None
+    """Stores a scene's label map and gives its digest, or None if the scene has no mask."""
+    notes: Sequence[str] = ()
+    build: str | None = None
+    """The description of a build."""
 
 
 def default_source() -> str:
@@ -74,108 +90,97 @@ def open_scenes(
         return synthetic.open_synthetic(synthesis, views or decoding.DEFAULT_VIEWS, whole_grid)
     if data == blanks.NAME and not Path(data).is_dir():
         return blanks.open_blanks(views or decoding.DEFAULT_VIEWS, whole_grid)
-    if data and (build := built.named_build(data)):
-        return _open_build(build, views, whole_grid, read)
+    stored = find_stored(data, read)
+    scenes, _ = decode(stored, views, whole_grid, read, Findings())
+    if copies := list_copies([scene.name for scene in scenes.scenes], scenes.scenes):
+        log.info(
+            f"Scenes with the same central view stay on one side of a split: {format_list(copies)}."
+        )
+    return scenes
+
+
+def open_pictures(entries: Sequence[SceneEntry], read: ReadOptions) -> SceneSet:
+    """The central views of some files, each labelled by its folder alone."""
+    classes = tuple(dict.fromkeys(entry.material for entry in entries))
+    stored = StoredScenes(Path(), folder_origins(entries, read, cache.Cache()), classes)
+    return decode(stored, 1, False, read, Findings())[0]
+
+
+def find_stored(data: str | Path, read: ReadOptions) -> StoredScenes:
+    """The scenes and the classes of a build or of a scene folder."""
+    store = cache.Cache()
+    if data and (folder := built.named_build(data)):
+        build = built.Build(folder)
+        labels = functools.partial(build.cache_labels, store)
+        origins = build.origins(read.view_axes)
+        return StoredScenes(folder, origins, build.classes, (), labels, build=build.description)
     folder = Path(data).expanduser().resolve()
     if not data or not folder.exists():
         raise InputError(
             f"--data {data}: there is no such folder. "
             f"Give a scene folder, {built.NAME} or {synthetic.NAME}."
         )
-    return _open_folder(folder, views, whole_grid, read)
-
-
-def open_pictures(entries: Sequence[SceneEntry], read: ReadOptions) -> SceneSet:
-    """The central views of some files, each labelled by its folder alone."""
-    origins = folder_origins(entries, read, cache.Cache())
-    classes = tuple(dict.fromkeys(entry.material for entry in entries))
-    return _decode(Path(), classes, origins, lambda *_: None, 1, False, read)
-
-
-def _open_folder(folder: Path, views: int | None, whole_grid: bool, read: ReadOptions) -> SceneSet:
-    store, listing = cache.Cache(), list_folder(folder)
+    listing = list_folder(folder)
     plan = labelling.plan_labels(listing, store, DataOptions(**vars(read)))
-
     labelled = list(plan.materials)
+    entries = [dataclasses.replace(e, material=plan.materials[e]) for e in labelled]
+    notes = [*listing.notes, *plan.notes]
 
-    def labels(index: int, info: SceneInfo) -> str | None:
+    def cache_labels(index: int, info: SceneInfo) -> str | None:
         return plan.cache_labels(labelled[index], info, store)
 
-    entries = [dataclasses.replace(e, material=plan.materials[e]) for e in labelled]
     origins = folder_origins(entries, read, store)
-    scenes = _decode(folder, plan.classes, origins, labels, views, whole_grid, read, plan.sets)
-    return _with_notes(scenes, *listing.notes, *plan.notes)
+    return StoredScenes(folder, origins, plan.classes, plan.sets, cache_labels, notes)
 
 
-def _open_build(folder: Path, views: int | None, whole_grid: bool, read: ReadOptions) -> SceneSet:
-    build = built.Build(folder)
-    labels = functools.partial(build.cache_labels, cache.Cache())
-    origins = build.origins(read.view_axes)
-    scenes = _decode(folder, build.classes, origins, labels, views, whole_grid, read)
-    source = dataclasses.replace(scenes.source, kind="lf_material", description=build.description)
-    return _with_notes(dataclasses.replace(scenes, source=source))
-
-
-def _decode(
-    folder: Path,
-    classes: tuple[str, ...],
-    origins: Sequence[Origin],
-    cache_labels: Callable[[int, SceneInfo], str | None],
-    views: int | None,
-    whole_grid: bool,
-    read: ReadOptions,
-    sets: tuple[str, ...] = (),
-) -> SceneSet:
-    """`cache_labels` stores a scene's label map and gives its digest, or None if it has no mask."""
-    store = cache.Cache()
-    infos, views = decoding.cache_views(origins, store, views, whole_grid)
+def decode(
+    stored: StoredScenes, views: int | None, whole_grid: bool, read: ReadOptions, findings: Findings
+) -> tuple[SceneSet, dict[Origin, SceneInfo]]:
+    """Puts views and labels into the cache. Also returns what decoding each scene showed."""
+    found, views = decoding.cache_views(stored.origins, views, whole_grid, findings)
     if views > 1:
-        decoding.check_view_axes(origins, infos, read.view_axes)
-    masks = list(
-        in_threads(lambda i: cache_labels(i, infos[i]), range(len(infos)), "Reading masks")
-    )
-    rows = list(zip(origins, infos, masks, strict=True))
-    listed = [built.list_scene(o.name, o.material, info, mask) for o, info, mask in rows]
-    fingerprint = built.fingerprint(classes + sets, listed)
-    noun = "photograph" if all(info.grid == (1, 1) for info in infos) else "scene"
-    description = (
-        f"folder {folder}: {format_count(len(infos), noun)}, "
-        f"{format_count(len(classes), 'class')}, fingerprint {fingerprint[:8]}"
-    )
-    return SceneSet(
-        source=Source("folder", (str(folder),), description, fingerprint, built.is_whole(listed)),
-        classes=classes,
-        scenes=tuple(
-            Scene(
-                o.name,
-                o.material,
-                i.digest,
-                i.size,
-                i.grid,
-                bool(mask),
-                i.disparity,
-                i.perceptual_hash,
-            )
-            for o, i, mask in rows
-        ),
-        views_per_side=views,
-        whole_grid=whole_grid,
-        view_files=tuple(store.folder / views_entry(i.content, views, whole_grid) for i in infos),
-        label_files=tuple(store.folder / labels_entry(mask) if mask else None for mask in masks),
-        sets=sets,
-    )
+        decoding.check_view_axes(found, read.view_axes)
+    places = {origin: index for index, origin in enumerate(stored.origins)}
 
+    def cache_labels(origin: Origin) -> str | None:
+        return stored.cache_labels(places[origin], found[origin]) if stored.cache_labels else None
 
-def _with_notes(data: SceneSet, *notes: str) -> SceneSet:
-    for note in notes:
-        log.info(note)
-    if bare := [scene.name for scene in data.scenes if not scene.has_mask]:
-        which = f": {format_list(bare)}" if len(bare) < len(data.scenes) else ""
-        log.info(
+    masks = dict(findings.each(cache_labels, list(found), "Reading masks"))
+    findings.note(*stored.notes)
+    if stored.cache_labels and (bare := [o.name for o, mask in masks.items() if not mask]):
+        which = f": {format_list(bare)}" if len(bare) < len(masks) else ""
+        findings.note(
             f"No mask for {format_count(len(bare), 'scene')}, so the folder is the label{which}."
         )
-    if copies := list_copies([scene.name for scene in data.scenes], data.scenes):
-        log.info(
-            f"Scenes with the same central view stay on one side of a split: {format_list(copies)}."
-        )
-    return data
+
+    folder = cache.Cache().folder
+    data = SceneSet(
+        source=_source(stored, found, masks),
+        classes=stored.classes,
+        scenes=tuple(_scene(origin, found[origin], bool(mask)) for origin, mask in masks.items()),
+        views_per_side=views,
+        whole_grid=whole_grid,
+        view_files=tuple(folder / views_entry(found[o].content, views, whole_grid) for o in masks),
+        label_files=tuple(folder / labels_entry(mask) if mask else None for mask in masks.values()),
+        sets=stored.sets,
+    )
+    return data, found
+
+
+def _scene(origin: Origin, info: SceneInfo, has_mask: bool) -> Scene:
+    measured = info.digest, info.size, info.grid, has_mask, info.disparity, info.perceptual_hash
+    return Scene(origin.name, origin.material, *measured)
+
+
+def _source(
+    stored: StoredScenes, found: dict[Origin, SceneInfo], masks: dict[Origin, str | None]
+) -> Source:
+    listed = [built.list_scene(o.name, o.material, found[o], mask) for o, mask in masks.items()]
+    fingerprint = built.fingerprint(stored.classes + stored.sets, listed)
+    noun = "photograph" if all(info.grid == (1, 1) for info in found.values()) else "scene"
+    description = stored.build or (
+        f"folder {stored.folder}: {format_count(len(listed), noun)}, "
+        f"{format_count(len(stored.classes), 'class')}, fingerprint {fingerprint[:8]}"
+    )
+    kind: Literal["lf_material", "folder"] = "lf_material" if stored.build else "folder"
+    return Source(kind, (str(stored.folder),), description, fingerprint, built.is_whole(listed))
