@@ -24,7 +24,6 @@ _BITS = _FREQUENCIES**2
 _MAX_DIFFERING_BITS = 56
 # Signs alone would join two pieces of one regular texture, or one object in two colours.
 _MAX_COLOUR_DIFFERENCE = 3  # root mean square, in grey levels
-_THUMBNAIL_BYTES = 4 * 4 * 3
 _MIN_AMPLITUDE = 0.25  # of the median frequency; in a blank picture the signs are rounding errors
 _CHUNK = 1024
 
@@ -90,14 +89,12 @@ class KnownScenes:
 class _Hashes:
     signs: Float32[np.ndarray, "hashes 256"]
     thumbnails: Float32[np.ndarray, "hashes 4 4 3"]
-    """NaN for the hashes of run format 2, which have none."""
 
     @classmethod
     def parse(cls, hashes: Iterable[str]) -> "_Hashes":
         stored = [np.frombuffer(bytes.fromhex(text[1:]), np.uint8) for text in hashes]
         signs = [2.0 * np.unpackbits(row)[:_BITS] - 1 for row in stored]
-        missing = np.full(_THUMBNAIL_BYTES, np.nan)
-        thumbnails = [row[_BITS // 8 :] if len(row) > _BITS // 8 else missing for row in stored]
+        thumbnails = [row[_BITS // 8 :] for row in stored]
         return cls(
             np.array(signs, "f4").reshape(-1, _BITS),
             np.array(thumbnails, "f4").reshape(-1, 4, 4, 3),
@@ -112,5 +109,5 @@ class _Hashes:
         alike = self.signs @ others.signs.T >= _BITS - 2 * _MAX_DIFFERING_BITS
         mine, theirs = np.nonzero(alike)
         squares = np.square(self.thumbnails[mine] - others.thumbnails[theirs]).mean((1, 2, 3))
-        alike[mine, theirs] = ~(squares > _MAX_COLOUR_DIFFERENCE**2)
+        alike[mine, theirs] = squares <= _MAX_COLOUR_DIFFERENCE**2
         return alike

@@ -3,7 +3,6 @@ from types import SimpleNamespace
 
 import cv2
 import numpy as np
-import pytest
 from PIL import Image, ImageOps
 
 from fcm_jax import cache
@@ -50,12 +49,10 @@ def test_real_photographs_of_rubbish_on_one_background(real_data):
     assert len(set(found)) == len(paths)
 
 
-@pytest.mark.parametrize("length", [65, None], ids=["run format 2, with no colour", "today"])
-def test_stored_hashes_find_altered_copies_and_nothing_else(length):
+def test_stored_hashes_find_altered_copies_and_nothing_else():
     original = clouds(0)
-    known = KnownScenes(key[:length] for key in identifiers([scene(original), scene(clouds(99))]))
+    known = KnownScenes(identifiers([scene(original), scene(clouds(99))]))
     copies = copies_of(Image.fromarray(original))
-    copies += [np.uint8(255 * (original / 255) ** 0.6)] if length else []
     assert all(scene(copy) in known for copy in copies)
     assert not any(
         scene(other) in known for other in [*map(clouds, range(1, 6)), original * 0 + 90]
