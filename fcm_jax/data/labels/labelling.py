@@ -66,7 +66,7 @@ class LabelSource:
 
 
 @dataclasses.dataclass(frozen=True)
-class Recipe:
+class MaskReading:
     """How one mask becomes a label map."""
 
     source: LabelSource
@@ -110,15 +110,15 @@ class Labelling:
     classes: tuple[str, ...]
     sets: tuple[str, ...]
     """Such as "Fabric|Leather". Their label ids follow those of the classes."""
-    recipes: dict[SceneEntry, Recipe]
+    readings: dict[SceneEntry, MaskReading]
     materials: dict[SceneEntry, str]
     """Each labelled scene's folder class or, if it has none, the rarest class in its mask."""
     notes: list[str]
 
     def labels(self, entry: SceneEntry, info: SceneInfo) -> LabelMap:
         """From a scene's mask or else its folder. Transparent pixels are ignored."""
-        if recipe := self.recipes.get(entry):
-            labels = recipe.labels(info)
+        if reading := self.readings.get(entry):
+            labels = reading.labels(info)
         else:
             labels = np.full(info.size, (OTHER_NAME, *self.classes).index(entry.material), np.uint8)
         opaque = images.read_image(entry.path).opaque() if info.has_transparency else None
@@ -126,11 +126,11 @@ class Labelling:
 
     def cache_labels(self, entry: SceneEntry, info: SceneInfo, store: cache.Cache) -> str | None:
         """Puts a label map into the cache and returns its digest, unless the folder says it all."""
-        recipe = self.recipes.get(entry)
-        if not (recipe or info.has_transparency):
+        reading = self.readings.get(entry)
+        if not (reading or info.has_transparency):
             return None
         key = cache.digest(
-            (recipe.source.key, recipe.ids, recipe.orientation) if recipe else entry.material,
+            (reading.source.key, reading.ids, reading.orientation) if reading else entry.material,
             (self.classes, info.size, info.grid, info.layout),
             info.layout == "photo" and images.exif_symmetry(entry.path),
             info.has_transparency and cache.digest_files([entry.path]),
@@ -191,8 +191,8 @@ def plan_labels(
             f'sets besides "{OTHER_NAME}", and a scene folder needs 1 to {IGNORE - 1}.'
         )
     ids = {name: i for i, name in enumerate([OTHER_NAME, *classes, *sets])} | {IGNORE_NAME: IGNORE}
-    recipes = {
-        e: Recipe(sources[e], tuple(ids[name] for name in names[e]), options.mask_orientation)
+    readings = {
+        e: MaskReading(sources[e], tuple(ids[name] for name in names[e]), options.mask_orientation)
         for e in masked
     }
     materials = _materials(entries, names, classes)
@@ -206,7 +206,7 @@ def plan_labels(
     ):
         if listed:
             notes.append(f"{what}: {format_list(listed, 5)}.")
-    return Labelling(tuple(classes), tuple(sets), recipes, materials, notes)
+    return Labelling(tuple(classes), tuple(sets), readings, materials, notes)
 
 
 def _settle_unpainted(

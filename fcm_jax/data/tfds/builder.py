@@ -186,7 +186,7 @@ def _encode(
 ) -> tuple[Example, built.Listed]:
     """A scene's record, and its line in the build's metadata."""
     info = SceneInfo.of(decoded)
-    labels, has_mask = plan.labels(entry, info), entry in plan.recipes
+    labels, has_mask = plan.labels(entry, info), entry in plan.readings
     example = {
         "name": entry.name,
         "material": entry.material,
