@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import functools
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
 
@@ -27,6 +28,10 @@ from fcm_jax.text import format_count, format_list, normalize_name
 from fcm_jax.workers import in_threads
 
 _SCRIBBLES_LEAVE = 0.8  # of a picture unpainted, at the least
+
+Values: TypeAlias = dict[SceneEntry, list[masks.Value]]
+Names: TypeAlias = dict[SceneEntry, list[str]]
+"""The class of each value of each scene's mask."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -150,41 +155,23 @@ def plan_labels(
     options: DataOptions = DataOptions(),  # noqa: B008
 ) -> Labelling:
     """Looks at every mask, and decides what their values mean."""
-    entries, masked = listing.entries, [entry for entry in listing.entries if entry.mask]
+    entries = listing.entries
+    masked = [entry for entry in entries if entry.mask]
     folders = sorted({e.material for e in entries} - {OTHER_NAME, NO_FOLDER}, key=normalize_name)
     spell = Spelling(folders)
     table = read_class_table(listing.classes_file, spell) if listing.classes_file and masked else {}
-    by_folder = bool(folders) and not (table and {*folders, FOLDER_NAME}.isdisjoint(table.values()))
+    by_folder = _marks_class_folders(folders, table)
+
     sources = {entry: LabelSource(entry, () if by_folder else tuple(table)) for entry in masked}
     scans = in_threads(lambda entry: sources[entry].values(store), masked, "Reading masks")
     values = dict(zip(masked, scans, strict=True))
-
-    names, notes = name_values({e: values[e] for e in masked if not e.annotation}, folders, table)
-    if annotated := {e: e.annotation for e in masked if e.annotation}:
-        names |= {
-            e: [OTHER_NAME, *(spell(n, a.file) for n in a.names)] for e, a in annotated.items()
-        }
-        notes.append(f"{format_count(len(annotated), 'scene')} labelled by annotations.")
-    default = OTHER_NAME if by_folder and not annotated else None
+    names, notes = _name_all_values(values, folders, table, spell)
+    is_annotated = any(entry.annotation for entry in masked)
+    default = OTHER_NAME if by_folder and not is_annotated else None
     notes += _settle_unpainted(values, names, table, options.unpainted or default)
-    commonest = {
-        e: commonest_class(names[e], values[e]) for e in masked if e.material != OTHER_NAME
-    }
-    if commonest and not any(commonest.values()):
-        example = f"0,{FOLDER_NAME}" if by_folder else "1,Wood"
-        raise InputError(
-            f"{next(iter(commonest)).mask}: no mask marks any class; all is other or ignored. "
-            f'Name each id or colour in a classes.csv, in lines like "{example}".'
-        )
 
-    labels = {name for found in names.values() for name in found}
-    sets = sorted(label for label in labels - {*folders} if SET_MARK in label)
-    shown = labels.difference(sets).union(*(label.split(SET_MARK) for label in sets))
-    # A folder such as all/ or default/, whose masks show only other classes, just holds files.
-    marked = {entry.material for entry, name in commonest.items() if name}
-    classes = sorted(
-        shown.union({*folders} - marked) - {OTHER_NAME, IGNORE_NAME}, key=normalize_name
-    )
+    commonest = _commonest_classes(values, names, by_folder)
+    classes, sets = _classes_and_sets(names, folders, commonest)
     if not classes or len(classes) + len(sets) >= IGNORE:
         raise InputError(
             f"{entries[0].path.parents[1]}: it has {len(classes) + len(sets)} classes and "
@@ -197,23 +184,70 @@ def plan_labels(
     }
     materials = _materials(entries, names, classes)
 
-    odd = [e.name for e, name in commonest.items() if e.material in classes and name != e.material]
-    absent = sorted({name for name in table.values() if SET_MARK not in name} - {*ids, FOLDER_NAME})
-    for listed, what in (
-        (odd, f"In {format_count(len(odd), 'mask')} the commonest class is not the folder's"),
-        (absent, "No mask shows these of the listed classes"),
-        ([e.name for e in entries if e not in materials], "Skipped scenes with no mask"),
-    ):
-        if listed:
-            notes.append(f"{what}: {format_list(listed, 5)}.")
-    return Labelling(tuple(classes), tuple(sets), readings, materials, notes)
+    if odd := [e.name for e in commonest if e.material in classes and commonest[e] != e.material]:
+        what = f"In {format_count(len(odd), 'mask')} the commonest class is not the folder's"
+        notes.append(f"{what}: {format_list(odd, 5)}.")
+    listed = {name for name in table.values() if SET_MARK not in name}
+    if absent := sorted(listed - {*ids, FOLDER_NAME}):
+        notes.append(f"No mask shows these of the listed classes: {format_list(absent, 5)}.")
+    if unlabelled := [entry.name for entry in entries if entry not in materials]:
+        notes.append(f"Skipped scenes with no mask: {format_list(unlabelled, 5)}.")
+    return Labelling(classes, sets, readings, materials, notes)
+
+
+def _marks_class_folders(folders: Sequence[str], table: ClassTable) -> bool:
+    """Whether masks mark the regions of their folder's class. A table may name other classes."""
+    names_a_folder = any(name in (*folders, FOLDER_NAME) for name in table.values())
+    return bool(folders) and (names_a_folder or not table)
+
+
+def _name_all_values(
+    values: Values, folders: Sequence[str], table: ClassTable, spell: Spelling
+) -> tuple[Names, list[str]]:
+    """A mask's values are named by a legend, and an annotation names its own."""
+    plain = {entry: values[entry] for entry in values if not entry.annotation}
+    names, notes = name_values(plain, folders, table)
+    for entry in values:
+        if annotation := entry.annotation:
+            names[entry] = [OTHER_NAME, *(spell(n, annotation.file) for n in annotation.names)]
+    if annotated := len(values) - len(plain):
+        notes.append(f"{format_count(annotated, 'scene')} labelled by annotations.")
+    return names, notes
+
+
+def _commonest_classes(
+    values: Values, names: Names, by_folder: bool
+) -> dict[SceneEntry, str | None]:
+    """Of each mask outside the folder "other". Refuses masks that all mark nothing."""
+    commonest = {
+        e: commonest_class(names[e], values[e]) for e in values if e.material != OTHER_NAME
+    }
+    if commonest and not any(commonest.values()):
+        example = f"0,{FOLDER_NAME}" if by_folder else "1,Wood"
+        raise InputError(
+            f"{next(iter(commonest)).mask}: no mask marks any class; all is other or ignored. "
+            f'Name each id or colour in a classes.csv, in lines like "{example}".'
+        )
+    return commonest
+
+
+def _classes_and_sets(
+    names: Names, folders: Sequence[str], commonest: dict[SceneEntry, str | None]
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The classes are those that masks show, alone or in a set, and the class folders."""
+    labels = {name for found in names.values() for name in found}
+    sets = {label for label in labels if SET_MARK in label and label not in folders}
+    in_sets = {name for label in sets for name in label.split(SET_MARK)}
+    # A folder such as all/ or default/, whose masks show only other classes, just holds files.
+    marked = {entry.material for entry, name in commonest.items() if name}
+    unmarked = {folder for folder in folders if folder not in marked}
+    classes = (labels - sets) | in_sets | unmarked
+    classes -= {OTHER_NAME, IGNORE_NAME}
+    return tuple(sorted(classes, key=normalize_name)), tuple(sorted(sets))
 
 
 def _settle_unpainted(
-    values: dict[SceneEntry, list[masks.Value]],
-    names: dict[SceneEntry, list[str]],
-    table: ClassTable,
-    unpainted: str | None,
+    values: Values, names: Names, table: ClassTable, unpainted: str | None
 ) -> list[str]:
     """What no one painted or named has been read as "other". Makes it unknown where it is."""
 
@@ -238,7 +272,7 @@ def _settle_unpainted(
 
 
 def _materials(
-    entries: Sequence[SceneEntry], names: dict[SceneEntry, list[str]], classes: Sequence[str]
+    entries: Sequence[SceneEntry], names: Names, classes: Sequence[str]
 ) -> dict[SceneEntry, str]:
     """A split is made material by material, so the rarest class gets a share on every side."""
     shown = {entry: set(found).intersection(classes) for entry, found in names.items()}
