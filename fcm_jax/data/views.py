@@ -1,6 +1,5 @@
 """Writes each scene's central view as a picture, since labelling tools open no light field."""
 
-import collections
 from pathlib import Path
 
 from PIL import Image
@@ -24,12 +23,7 @@ def write_central_views(data: Path, out: Path, options: ReadOptions) -> int:
     paths = find_pictures(images, options)
     if paths in ([], [images]):
         raise InputError(f"{images}: it is no folder of scenes. Name the folder that holds them.")
-    stems = [file_names.scene_stem(path, images) for path in paths]
-    uses = collections.Counter(stems)
-    names = [
-        s if uses[s] == 1 else p.relative_to(images).as_posix()
-        for p, s in zip(paths, stems, strict=True)
-    ]
+    names = file_names.scene_names(paths, images)
     entries = [SceneEntry(name, "", path, None) for name, path in zip(names, paths, strict=True)]
     scenes = open_pictures(entries, options)
     out.mkdir(parents=True, exist_ok=True)

@@ -36,7 +36,7 @@ def expand(path: Path, options: ReadOptions) -> list[Path]:
     """The scenes at a path: itself, or those in a folder, less masks and earlier outputs."""
     if not path.is_dir():
         return [path]
-    scenes = find_pictures(path, options, videos=True)
+    scenes = find_pictures(path, options, to_predict=True)
     if not scenes:
         raise InputError(f"{path} holds no light fields, photographs or videos.")
     return scenes

@@ -2,8 +2,9 @@ import logging
 
 import pytest
 
-from fcm_jax.data.folders.listing import find_scenes
+from fcm_jax.data.folders.listing import find_pictures, list_folder
 from fcm_jax.errors import InputError
+from fcm_jax.lightfield.types import ReadOptions
 from tests.data.samples import light_field, photograph, save
 
 
@@ -14,7 +15,7 @@ def touch(root, *names):
 
 
 def found(root):
-    return {e.name: e.mask and str(e.mask.relative_to(root)) for e in find_scenes(root)}
+    return {e.name: e.mask and str(e.mask.relative_to(root)) for e in list_folder(root).entries}
 
 
 def save_views(folder, seed):
@@ -64,17 +65,17 @@ def test_names_are_unique_and_letter_case_makes_no_class(tmp_path):
         "Wood/c.1": None,
         "wood/b.png": None,
     }
-    assert {entry.material for entry in find_scenes(tmp_path)} == {"Wood", "other"}
+    assert {entry.material for entry in list_folder(tmp_path).entries} == {"Wood", "other"}
 
 
-def test_strays_are_skipped_and_named(tmp_path, caplog):
-    caplog.set_level(logging.INFO)
+def test_strays_are_skipped_and_named(tmp_path):
     touch(tmp_path, "image/Wood/a.png", "image/Wood/._a.png", "image/Wood/Thumbs.db")
     touch(tmp_path, "image/Wood/notes.txt", "image/.git/x.png", "image/loose.png")
     touch(tmp_path, "labels/train1.txt", "depth/Wood/a.png")
     (tmp_path / "image/Empty").mkdir()
     assert found(tmp_path) == {"Wood/a": None}
-    assert all(word in caplog.text for word in ("notes.txt", "loose.png", "Empty", "depth"))
+    notes = " ".join(list_folder(tmp_path).notes)
+    assert all(word in notes for word in ("notes.txt", "loose.png", "Empty", "depth"))
 
 
 def test_links_are_followed_but_not_in_circles(tmp_path):
@@ -106,11 +107,21 @@ def test_a_view_folder_is_one_scene_and_numbered_photographs_are_many(tmp_path):
 )
 def test_a_folder_that_would_be_misread_is_refused(tmp_path, files, cause):
     with pytest.raises(InputError, match=cause):
-        find_scenes(touch(tmp_path, *files))
+        list_folder(touch(tmp_path, *files))
 
 
 def test_light_fields_with_no_class_folder_are_refused(tmp_path):
     save_views(tmp_path / "first", 0)
     save_views(tmp_path / "second", 1)
     with pytest.raises(InputError, match="one light field, not a class"):
-        find_scenes(tmp_path)
+        list_folder(tmp_path)
+
+
+def test_predict_skips_only_known_outputs_and_names_what_it_skips(tmp_path, caplog):
+    caplog.set_level(logging.INFO)
+    kept = ["clip.mp4", "oak_overlay.jpg", "pool_depth.jpg", "predictions/a.jpg", "thumbnail.jpg"]
+    skipped = ["a.labels.png", "a.overlay.mp4", "b__Decoded_Thumb.png", "notes.txt"]
+    touch(tmp_path, *kept, *skipped, "labels/a.png")
+    paths = find_pictures(tmp_path, ReadOptions(), to_predict=True)
+    assert sorted(path.relative_to(tmp_path).as_posix() for path in paths) == kept
+    assert all(name in caplog.text for name in (*skipped, ", labels"))

@@ -1,7 +1,8 @@
 """What a file or a folder in a dataset is for, going by its name."""
 
+import collections
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from fcm_jax.errors import InputError
@@ -25,12 +26,14 @@ _MASK_NAME = re.compile(rf"{_MASK_WORD}|segmentationclass(png|npy)?")
 _MASK_ANYWHERE = re.compile(r"label|mask|truth|annot|seg|(?<![a-z])gt(?![a-z])")
 _IMAGE_FOLDER = re.compile(r"images?|imgs?|jpegimages")
 _SPLIT_FOLDER = re.compile(r"train(ing)?|val(id|idation)?|test(ing)?")
-# Drawings of labels, instance masks, depth maps, and what decoders write beside a light field.
+# What LabelMe, the Light Field Toolbox, PlenoptiCam and `fcm inspect` write beside their input.
+_TOOL_OUTPUT = re.compile(r"(label_viz|.*__decoded_thumb|thumbnail|.*\.inspect)\.png|refo_\d+px")
+# Drawings of labels, instance masks and depth maps, as datasets name them.
 _DERIVED_FOLDER = re.compile(
-    r".*visuali[sz]ations?|viz|overlays?|predictions?|segmentationobject.*|imagesets|refo_\d+px"
+    r".*visuali[sz]ations?|viz|overlays?|predictions?|segmentationobject.*|imagesets"
 )
 _DERIVED_FILE = re.compile(
-    r".*([ _.-](viz|overlay|visuali[sz]ation)|_decoded_thumb|\.inspect)|thumbnail"
+    r".*([ _.-](viz|overlay|visuali[sz]ation)|_decoded_thumb)|thumbnail"
     r"|(.*[ _.-])?(depth|disp|disparity)([ _.-]?maps?|_lowres|_highres)?(_cam\d+)?"
 )
 _ADE_INSTANCE = re.compile(r"instance_\d+_ade_.*")
@@ -83,19 +86,23 @@ def is_bare_mask(path: Path) -> bool:
     return path.suffix.lower() in MASK_SUFFIXES and is_mask_folder(path.with_suffix(""))
 
 
+def is_output(path: Path) -> bool:
+    """Whether this has the exact name of what `fcm` or a known tool makes of a scene."""
+    if path.suffix == ".frames":
+        return path.with_suffix(".shares.csv").exists()
+    return path.name.endswith(OUTPUT_ENDINGS) or bool(_TOOL_OUTPUT.fullmatch(path.name.lower()))
+
+
 def is_derived(path: Path) -> bool:
-    """Whether some program made this from a scene or its labels, so that it is neither."""
+    """Whether, in a dataset, this was made from a scene or its labels, so that it is neither."""
     if path.is_dir():
-        is_output = path.suffix == ".frames" and path.with_suffix(".shares.csv").exists()
-        return is_output or bool(_DERIVED_FOLDER.fullmatch(normalize_name(path.name)))
+        return is_output(path) or bool(_DERIVED_FOLDER.fullmatch(normalize_name(path.name)))
     if _ADE_INSTANCE.fullmatch(normalize_name(path.stem)):
         raise InputError(
             f"{path}: this is the full ADE20K layout, whose masks hold object instances. Use its "
             "challenge layout, images/ and annotations/, with a classes.csv."
         )
-    return path.name.endswith(OUTPUT_ENDINGS) or bool(
-        _DERIVED_FILE.fullmatch(normalize_name(path.stem))
-    )
+    return is_output(path) or bool(_DERIVED_FILE.fullmatch(normalize_name(path.stem)))
 
 
 def scene_stem(path: Path, top: Path) -> str:
@@ -103,3 +110,13 @@ def scene_stem(path: Path, top: Path) -> str:
     *folders, name = path.parts[len(top.parts) :]
     kept = [f for f in folders if not (is_image_folder(Path(f)) or is_mask_folder(Path(f)))]
     return "/".join([*kept, name if path.is_dir() else path.stem])
+
+
+def scene_names(paths: Sequence[Path], top: Path) -> list[str]:
+    """Each scene's stem, or its whole path below `top` where two share a stem."""
+    stems = [scene_stem(path, top) for path in paths]
+    uses = collections.Counter(stems)
+    return [
+        stem if uses[stem] == 1 else path.relative_to(top).as_posix()
+        for path, stem in zip(paths, stems, strict=True)
+    ]

@@ -3,7 +3,7 @@
 import collections
 import dataclasses
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from fcm_jax.data.folders import file_names
@@ -97,7 +97,7 @@ def list_folder(folder: Path) -> Listing:
     used = {classes_file, *(entry.mask for entry in entries)}
     unused = [f for f in files if f not in used and _may_be_annotations(f)]
     others = [f for f in subfolders(root) if images != root and f not in (images, *mask_folders)]
-    skipped = sorted(set(skipped) - used - set(unused))
+    skipped = sorted(p for p in {*skipped} - used - {*unused} if not is_mask_folder(p))
     for paths, what in (
         ([entry.path for entry in bare], "scenes with no mask"),
         (unused, "annotation files that label no scene, or are not COCO or LabelMe JSON"),
@@ -109,19 +109,24 @@ def list_folder(folder: Path) -> Listing:
     return Listing([e for e in entries if e.mask or e.material], classes_file, notes + mask_notes)
 
 
-def find_pictures(folder: Path, options: ReadOptions, videos: bool = False) -> list[Path]:
-    """For commands that need no classes: the folder if it is one scene, else those below it."""
+def find_pictures(folder: Path, options: ReadOptions, to_predict: bool = False) -> list[Path]:
+    """For commands that need no classes: the folder if it is one scene, else those below it.
+
+    `to_predict` also takes videos, and pictures that are only named like a dataset's extras.
+    """
     if reading.is_scene(folder, options):
         return [folder]
     skipped: list[Path] = []
-    found = list(_walk(folder, skipped, frozenset()))
-    unread = [p for p in skipped if not file_names.is_derived(p) and p.suffix.lower() != ".json"]
-    clips = list(filter(is_video, unread)) if videos else []
-    if unread := [path for path in unread if path not in clips]:
-        names = format_list((path.relative_to(folder) for path in unread), 10)
-        log.info(f"Skipped {format_count(len(unread), 'file')} of {folder}: {names}.")
+    is_extra = file_names.is_output if to_predict else _is_extra
+    found = list(_walk(folder, skipped, frozenset(), is_extra))
+    found += [path for path in skipped if to_predict and is_video(path) and not is_extra(path)]
     masks = _masks_beside(found, folder)
-    return [path for path in found if path not in masks] + clips
+    if unread := sorted({*skipped} - {*found} | masks):
+        # There may be thousands of outputs and sidecars, so only those are cut short.
+        pictures = [p for p in unread if reading.is_scene_file(p) and not file_names.is_output(p)]
+        names = (path.relative_to(folder) for path in dict.fromkeys([*pictures, *unread]))
+        log.info(f"Skipped in {folder}: {format_list(names, len(pictures) + 10)}.")
+    return [path for path in found if path not in masks]
 
 
 def scene_folder(folder: Path) -> Path:
@@ -183,9 +188,7 @@ def _find_entries(root: Path, images: Path, named: bool, skipped: list[Path]) ->
                 f"{class_folders[0]}: this is one light field, not a class. {_EXPECTED}"
             )
         paths = list(_walk(images, skipped, frozenset())) if named or images != root else []
-        stems_of = [file_names.scene_stem(path, images) for path in paths]
-        stems = collections.Counter(stems_of)
-        names = [s if stems[s] == 1 else p.name for p, s in zip(paths, stems_of, strict=True)]
+        names = file_names.scene_names(paths, images)
         return [SceneEntry(n, NO_FOLDER, path, None) for n, path in zip(names, paths, strict=True)]
     parts = list(filter(file_names.is_split_folder, class_folders))
     if len(parts) > len(class_folders) / 2 and not (named and len(parts) == 1):
@@ -204,24 +207,28 @@ def _is_one_scene(folder: Path) -> bool:
     return is_export or reading.is_view_folder(folder)
 
 
-def _walk(folder: Path, skipped: list[Path], above: frozenset[Path]) -> Iterator[Path]:
+def _is_extra(path: Path) -> bool:
+    return file_names.is_derived(path) or file_names.is_bare_mask(path)
+
+
+def _walk(
+    folder: Path,
+    skipped: list[Path],
+    above: frozenset[Path],
+    is_extra: Callable[[Path], bool] = _is_extra,
+) -> Iterator[Path]:
     """The scenes in and below a folder. Adds other files to `skipped`."""
     if folder.resolve() in above:  # A link back up the tree.
         return
     for path in children(folder):
-        if file_names.is_derived(path) or file_names.is_bare_mask(path):
+        is_picture = path.is_file() and reading.is_scene_file(path)
+        is_place = path.is_dir() and not is_mask_folder(path)
+        if is_extra(path) or not (is_picture or is_place):
             skipped.append(path)
-        elif not path.is_dir():
-            if path.is_file() and reading.is_scene_file(path):
-                yield path
-            else:
-                skipped.append(path)
-        elif is_mask_folder(path):
-            continue
-        elif reading.is_view_folder(path):
+        elif is_picture or reading.is_view_folder(path):
             yield path
         else:
-            yield from _walk(path, skipped, above | {folder.resolve()})
+            yield from _walk(path, skipped, above | {folder.resolve()}, is_extra)
 
 
 def _name_scenes(found: dict[Path, list[Path]]) -> list[SceneEntry]:
