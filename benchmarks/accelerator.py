@@ -23,7 +23,7 @@ from fcm_jax.cli import process
 from fcm_jax.models import backend
 from fcm_jax.models.building import build_model
 from fcm_jax.models.config import ModelConfig, Precision
-from fcm_jax.runs.config import Recipe
+from fcm_jax.runs.config import TrainingRecipe
 from fcm_jax.training.cluster import Layout
 from fcm_jax.training.steps import Learner, MicroBatch, local_sharding
 
@@ -67,7 +67,7 @@ def parity() -> bool:
 
 
 def ours(precision: Precision, repeats: int) -> dict[str, Callable[[], object]]:
-    recipe = Recipe("default", 0, BATCH, 1e-3, 100, 2000, 200, 12, True, 5.0, precision)
+    recipe = TrainingRecipe("default", 0, BATCH, 1e-3, 100, 2000, 200, 12, True, 5.0, precision)
     learner = Learner(build_model(ModelConfig(), 12, precision=precision), recipe, weights())
     views, labels = noise_batch()
     layout = Layout.of(BATCH, backend.micro_batch_limit(views[0, ..., 0].size))

@@ -15,7 +15,7 @@ from fcm_jax.training.options import TrainOptions
 from fcm_jax.words.classes import parse_classes
 
 
-def train(workdir: str | os.PathLike[str], **options: Any) -> training.Outcome:
+def train(workdir: str | os.PathLike[str], **options: Any) -> training.TrainingOutcome:
     """Trains or resumes a run. Options are the flags of `fcm train`, such as `batch_size=32`.
 
     `--synthetic.scenes 40` is `synthetic={"scenes": 40}`. Ctrl-C saves and is then raised.

@@ -38,7 +38,7 @@ class ModelSpec:
     """Its own defaults for `ModelConfig`. It takes `--zoom`, `--emphasis` and `--encoder` if they
     stand here."""
     recipe: "Callable[[ModelConfig], Mapping[str, Any]]" = lambda config: {}
-    """Its own defaults for `Recipe`."""
+    """Its own defaults for `TrainingRecipe`."""
     memory: int = 1
     """How many times FCM's memory it takes for each pixel read. Micro-batches shrink with it."""
 

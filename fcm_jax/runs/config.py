@@ -26,7 +26,7 @@ Preset: TypeAlias = Literal["default", "paper"]
 
 
 @dataclasses.dataclass(frozen=True)
-class Recipe:
+class TrainingRecipe:
     """How weights are learnt. Intervals are in steps."""
 
     preset: Preset
@@ -101,7 +101,7 @@ class Parent:
 class RunConfig:
     model: ModelConfig
     classes: tuple[str, ...]
-    recipe: Recipe
+    recipe: TrainingRecipe
     stop: StopRule
     data: DataRecord
     backbone_fingerprint: str | None = None

@@ -54,14 +54,14 @@ def fail_on_all_hosts() -> Iterator[None]:
 
 
 @dataclasses.dataclass(frozen=True)
-class Layout:
+class BatchLayout:
     """How a batch is divided: in `rounds` of `size` examples to each device."""
 
     rounds: int
     size: int
 
     @classmethod
-    def of(cls, batch_size: int, micro_batch_limit: int) -> "Layout":
+    def of(cls, batch_size: int, micro_batch_limit: int) -> "BatchLayout":
         per_device = -(-batch_size // jax.device_count())
         rounds = -(-per_device // micro_batch_limit)
         return cls(rounds, -(-per_device // rounds))

@@ -14,7 +14,7 @@ from fcm_jax.data.sampling.resident import ResidentScenes, can_address, resident
 from fcm_jax.data.sampling.windows import Sampler
 from fcm_jax.inference.inputs import Inputs, make_extractor
 from fcm_jax.models.backend import micro_batch_limit
-from fcm_jax.training.cluster import Layout
+from fcm_jax.training.cluster import BatchLayout
 from fcm_jax.training.plan import Plan
 from fcm_jax.training.steps import MicroBatch, local_sharding
 from fcm_jax.workers import prefetch
@@ -31,7 +31,9 @@ class Feed:
         self._recipe, self._sampler, self._inputs = plan.config.recipe, sampler, inputs
         model = plan.config.model
         memory = model.memory(sampler.size) if model.reads_pixels else 1
-        self._slots = Layout.of(self._recipe.batch_size, micro_batch_limit(memory)).local_slots()
+        self._slots = BatchLayout.of(
+            self._recipe.batch_size, micro_batch_limit(memory)
+        ).local_slots()
         self._sharding = local_sharding()
 
     def __len__(self) -> int:

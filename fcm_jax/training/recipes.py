@@ -30,7 +30,7 @@ def default_batch_size(model: ModelConfig, window: int) -> int:
 def default_recipe(
     model: ModelConfig, preset: Preset, batch_size: int, epoch: int
 ) -> tuple[dict[str, Any], int]:
-    """Settings of `Recipe`, and the most steps to run, for an epoch of `epoch` steps.
+    """Settings of `TrainingRecipe`, and the most steps to run, for an epoch of `epoch` steps.
 
     No interval depends on `--steps`, so a longer run repeats a shorter one and then goes on.
     """

@@ -30,13 +30,13 @@ log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
-class Outcome:
+class TrainingOutcome:
     progress: Progress
     stopped_by: int | None = None
     """The signal that ended the run before its time."""
 
 
-def train(options: TrainOptions) -> Outcome:
+def train(options: TrainOptions) -> TrainingOutcome:
     """Trains in `options.workdir`, or goes on with the run that is there."""
     load_plugins(options.plugin)
     folder, stored = RunFolder(options.workdir.expanduser()), None
@@ -57,7 +57,7 @@ def train(options: TrainOptions) -> Outcome:
             recorder = stack.enter_context(contextlib.closing(Recorder(folder, progress)))
         if is_finished(config, progress):
             log.info(f"{folder.path} has finished, at step {progress.step}.")
-            return Outcome(progress)
+            return TrainingOutcome(progress)
 
         model = build_model(
             config.model,
@@ -110,11 +110,13 @@ def _announce(plan: Plan, parameters: int, progress: Progress) -> None:
         log.info(f"Resuming from step {progress.step}.")
 
 
-def _conclude(folder: RunFolder, config: RunConfig, progress: Progress, by: int | None) -> Outcome:
+def _conclude(
+    folder: RunFolder, config: RunConfig, progress: Progress, by: int | None
+) -> TrainingOutcome:
     if not is_finished(config, progress):
         log.info(f"Stopped and saved at step {progress.step}. The same command resumes.")
-        return Outcome(progress, by or signal.SIGTERM)
+        return TrainingOutcome(progress, by or signal.SIGTERM)
     if progress.step < config.stop.steps:
         log.info(f"Validation loss has stopped falling, at step {progress.step}.")
     log.info(f"Finished. Best checkpoint: {folder.checkpoint(progress.best_step or progress.step)}")
-    return Outcome(progress)
+    return TrainingOutcome(progress)

@@ -15,7 +15,7 @@ from fcm_jax.lightfield.types import DataOptions
 from fcm_jax.models.config import ModelConfig
 from fcm_jax.models.spec import find_model
 from fcm_jax.options import given, override
-from fcm_jax.runs.config import Recipe, RunConfig, StopRule
+from fcm_jax.runs.config import RunConfig, StopRule, TrainingRecipe
 from fcm_jax.synthesis.config import SynthesisConfig, SynthesisOptions
 from fcm_jax.training.options import TrainOptions
 from fcm_jax.training.recipes import FULL_RATE_INPUTS, default_batch_size, default_recipe
@@ -97,7 +97,7 @@ def merge_model(
 
 def merge_recipe(
     options: TrainOptions, stored: RunConfig | None, model: ModelConfig, examples: int, window: int
-) -> tuple[Recipe, StopRule]:
+) -> tuple[TrainingRecipe, StopRule]:
     """For an epoch of `examples` windows, each `window` pixels wide."""
     chosen = (vars(stored.recipe) if stored else {}) | given(options, *_RECIPE_FLAGS)
     batch_size = chosen.get("batch_size") or default_batch_size(model, window)
@@ -110,7 +110,7 @@ def merge_recipe(
     settings.setdefault(
         "patience", math.ceil(settings["decay_every"] / settings["validate_every"]) + 2
     )
-    recipe = Recipe(**settings)
+    recipe = TrainingRecipe(**settings)
 
     flags = given(options, "checkpoint_every")
     flags |= {"steps": options.steps, "stop_early": False} if options.steps else {}

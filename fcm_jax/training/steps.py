@@ -14,7 +14,7 @@ from jaxtyping import Array, Float
 
 from fcm_jax.models.base import Model, Outputs
 from fcm_jax.pretrained.spec import Params
-from fcm_jax.runs.config import Recipe
+from fcm_jax.runs.config import TrainingRecipe
 from fcm_jax.runs.progress import Tally
 from fcm_jax.training.losses import Members, Sums, tally, training_loss
 
@@ -36,14 +36,14 @@ def local_sharding() -> NamedSharding:
     return NamedSharding(Mesh(np.array(jax.local_devices()), (_AXIS,)), PartitionSpec(_AXIS))
 
 
-def learning_rate(recipe: Recipe, step: Any) -> Any:
+def learning_rate(recipe: TrainingRecipe, step: Any) -> Any:
     """For the update that follows `step` earlier ones: linear warm-up, then step decay."""
     warmup = jnp.minimum(1, (step + 1) / max(recipe.warmup_steps, 1))
     decays = jnp.clip(step // recipe.decay_every, max=recipe.max_lr_decays)
     return recipe.learning_rate * warmup * recipe.decay_factor**decays
 
 
-def make_optimizer(recipe: Recipe) -> optax.GradientTransformation:
+def make_optimizer(recipe: TrainingRecipe) -> optax.GradientTransformation:
     adam = optax.adam(functools.partial(learning_rate, recipe), recipe.adam_b1, recipe.adam_b2)
     clip = optax.clip_by_global_norm(recipe.clip_norm) if recipe.clip_norm else optax.identity()
     return optax.chain(clip, adam, _slow_wide_layers(recipe.full_rate_inputs or math.inf))
@@ -76,7 +76,7 @@ class Learner:
     def __init__(
         self,
         model: Model,
-        recipe: Recipe,
+        recipe: TrainingRecipe,
         params: Params,
         moments: Params | None = None,
         step: int = 0,

@@ -8,7 +8,7 @@ import scipy.special
 from fcm_jax.errors import InputError
 from fcm_jax.models.base import Outputs
 from fcm_jax.models.config import ModelConfig
-from fcm_jax.runs.config import Recipe
+from fcm_jax.runs.config import TrainingRecipe
 from fcm_jax.runs.progress import Progress, Tally
 from fcm_jax.training import health
 from fcm_jax.training.options import TrainOptions
@@ -22,7 +22,7 @@ from fcm_jax.training.steps import (
     make_optimizer,
 )
 
-RECIPE = Recipe("default", 0, 6, 0.1, 0, 2, 1, 3, False, None, "float32")
+RECIPE = TrainingRecipe("default", 0, 6, 0.1, 0, 2, 1, 3, False, None, "float32")
 
 
 class Linear(nn.Module):

@@ -64,7 +64,7 @@ def interface_version() -> tuple[int, int]:
 
 
 @dataclasses.dataclass(frozen=True)
-class Job:
+class Kernel:
     """Tasks that may run in any order, so that no result depends on the number of threads."""
 
     write_task: Callable[..., None]

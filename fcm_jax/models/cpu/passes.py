@@ -119,7 +119,7 @@ class Passes:
         ]
         return kernels, biases
 
-    def forward(self, keep: bool) -> native.Job:
+    def forward(self, keep: bool) -> native.Kernel:
         """From pixels and `pack`'s weights to the last map and, if asked, the hidden ones."""
         last, hidden, first = self.layers[-1].output, sum(self.hidden_sizes), self.layers[0].input
 
@@ -143,9 +143,11 @@ class Passes:
             (self.views, last.height, last.width, last.channels),
             (self.views, max(hidden, 1)),
         ]
-        return native.Job(task, self.views, first.size + hidden * (not keep), outputs[: 1 + keep])
+        return native.Kernel(
+            task, self.views, first.size + hidden * (not keep), outputs[: 1 + keep]
+        )
 
-    def backward(self) -> native.Job:
+    def backward(self) -> native.Kernel:
         """From pixels, transposed weights, both outputs and a cotangent to what `unpack` takes."""
         last, hidden = self.layers[-1], sum(self.hidden_sizes)
         sizes = [size for layer in self.layers for size in layer.gradient_sizes]
@@ -166,7 +168,7 @@ class Passes:
                 maps = [self._scale(pixels, view, picture), *maps]
                 self._back(maps, cotangents, weights, _split(total, sizes))
 
-        return native.Job(task, parts, sum(scratch_sizes), [(parts, sum(sizes))])
+        return native.Kernel(task, parts, sum(scratch_sizes), [(parts, sum(sizes))])
 
     def _back(
         self, maps: list[Memory], cotangents: list[Memory], weights: Memory, sums: list[Memory]

@@ -11,7 +11,7 @@ from jax.interpreters import ad, batching, mlir
 from jaxtyping import Array, Float, UInt8
 
 from fcm_jax.models import convolution
-from fcm_jax.models.cpu.native import Job
+from fcm_jax.models.cpu.native import Kernel
 from fcm_jax.models.cpu.passes import Passes
 
 _cnn = Primitive("fcm_cnn")
@@ -34,13 +34,13 @@ def _plain(pixels: Array, *weights: Array) -> Array:
 
 @functools.cache
 def _compiled(
-    write: Callable[..., Job], options: tuple[Any, ...], *inputs: Any
+    write: Callable[..., Kernel], options: tuple[Any, ...], *inputs: Any
 ) -> Callable[..., list[Array]]:
     return write(*options).compile(inputs)
 
 
-def _run(write: Callable[..., Job], options: tuple[Any, ...], *inputs: Array) -> list[Array]:
-    """Runs the job `write(*options)`, which is compiled once for each set of shapes."""
+def _run(write: Callable[..., Kernel], options: tuple[Any, ...], *inputs: Array) -> list[Array]:
+    """Runs the kernel `write(*options)`, which is compiled once for each set of shapes."""
     shapes = (jax.ShapeDtypeStruct(x.shape, x.dtype) for x in inputs)
     return _compiled(write, options, *shapes)(*inputs)
 
