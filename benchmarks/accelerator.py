@@ -24,7 +24,7 @@ from fcm_jax.models import backend
 from fcm_jax.models.building import build_model
 from fcm_jax.models.config import ModelConfig, Precision
 from fcm_jax.runs.config import TrainingRecipe
-from fcm_jax.training.cluster import Layout
+from fcm_jax.training.cluster import BatchLayout
 from fcm_jax.training.steps import Learner, MicroBatch, local_sharding
 
 PRECISIONS: tuple[Precision, ...] = ("float32", "bfloat16")
@@ -70,7 +70,7 @@ def ours(precision: Precision, repeats: int) -> dict[str, Callable[[], object]]:
     recipe = TrainingRecipe("default", 0, BATCH, 1e-3, 100, 2000, 200, 12, True, 5.0, precision)
     learner = Learner(build_model(ModelConfig(), 12, precision=precision), recipe, weights())
     views, labels = noise_batch()
-    layout = Layout.of(BATCH, backend.micro_batch_limit(views[0, ..., 0].size))
+    layout = BatchLayout.of(BATCH, backend.micro_batch_limit(views[0, ..., 0].size))
     batch = [
         MicroBatch({"views": views[rows]}, np.eye(12, dtype=np.float32)[labels[rows]])
         for rows in layout.local_slots() % BATCH
