@@ -2,7 +2,7 @@
 
 import dataclasses
 from pathlib import Path
-from typing import Annotated, Any, TypeAlias, TypeVar
+from typing import Annotated, Any, TypeAlias, TypeVar, get_type_hints
 
 from tyro import conf
 
@@ -20,6 +20,19 @@ ClassWords: TypeAlias = Annotated[
     ),
 ]
 Data: TypeAlias = Annotated[conf.UseAppendAction[tuple[str, ...]], conf.arg(metavar="SOURCE")]
+
+
+def as_options(settings: type[Any], description: str) -> Any:
+    """A dataclass with the fields and the help of `settings`, each None unless it is given."""
+    fields = []
+    for name, kind in get_type_hints(settings).items():
+        hint = conf.arg(help_behavior_hint=f"(unset: {getattr(settings, name)})")
+        fields.append((name, Annotated[kind | None, conf.DisallowNone, hint], None))
+    # The values are checked when they become settings.
+    body = {"__doc__": description, "__post_init__": lambda self: None}
+    return dataclasses.make_dataclass(
+        "Flags", fields, bases=(settings,), namespace=body, frozen=True
+    )
 
 
 def given(options: Any, *names: str) -> dict[str, Any]:

@@ -2,8 +2,6 @@
 
 import dataclasses
 
-from tyro.conf import DisallowNone
-
 from fcm_jax.errors import InputError
 
 RENDERER_VERSION = 4
@@ -49,21 +47,3 @@ class SynthesisConfig:
     def shares_stages(self) -> bool:
         """Whether scenes of one number are the same stage in every class."""
         return self.twins or self.look_alikes
-
-
-@dataclasses.dataclass(frozen=True)
-class SynthesisOptions:
-    """What --data synthetic renders. Unset: as for the run resumed or started from, if any."""
-
-    scenes: int | None = None
-    """Scenes per class. Unset: 20."""
-    size: int | None = None
-    """Side of each square view, in pixels. Unset: 192."""
-    seed: int | None = None
-    """Another seed gives other scenes. Unset: 0."""
-    twins: DisallowNone[bool | None] = None
-    """Render two classes, Solid and Print: a scene, and a flat print with the same central view."""
-    look_alikes: DisallowNone[bool | None] = None
-    """Render each texture and shape under seven kinds of reflectance, which are the classes."""
-    assets: str | None = None
-    """A folder of material maps and HDR environments to use instead of the built-in materials."""

@@ -3,39 +3,45 @@
 import dataclasses
 import math
 from pathlib import Path
-from typing import Annotated, TypeAlias
+from typing import Annotated, Any
 
 from tyro.conf import OmitArgPrefixes, arg
 
 from fcm_jax.errors import InputError
 from fcm_jax.lightfield.types import DataOptions
 from fcm_jax.models.config import VIEW_COUNTS, Encoder, Precision, Task
-from fcm_jax.options import Data, Plugins
+from fcm_jax.options import Data, Plugins, as_options
 from fcm_jax.runs.config import Preset
-from fcm_jax.synthesis.config import SynthesisOptions
+from fcm_jax.synthesis.config import SynthesisConfig
 
 _COUNTS = ("batch_size", "epochs", "steps", "checkpoint_every", "decay_every", "validate_every")
 
-SplitFiles: TypeAlias = Annotated[
-    tuple[Path, ...],
-    arg(
-        metavar="FILE [FILE ...]",
-        help="A CSV file of scene,split, a run's split.json, or lists such as train1.txt and "
-        "test1.txt. Unset: drawn by the seed.",
-    ),
-]
+SynthesisOptions: Any = as_options(
+    SynthesisConfig, "What --data synthetic renders. A run resumed or started from keeps its own."
+)
 
 
 @dataclasses.dataclass(frozen=True)
-class TrainOptions:
-    """Trains a model. The same command run again resumes it."""
+class RunOptions:
+    """What `fcm train` and `fcm ablate` share."""
 
     workdir: Path
-    """The run's folder."""
+    """The folder that is written."""
     data: Data = ()
     """lf_material, synthetic or a scene folder; repeat it to mix several. Unset: lf_material if
     built, else synthetic."""
-    split: SplitFiles = ()
+    split: Annotated[tuple[Path, ...], arg(metavar="FILE [FILE ...]")] = ()
+    """A CSV file of scene,split, a run's split.json, or lists such as train1.txt and test1.txt.
+    Unset: drawn by the seed."""
+    plugin: Plugins = ()
+    read: OmitArgPrefixes[DataOptions] = dataclasses.field(default_factory=DataOptions)
+    synthetic: SynthesisOptions = dataclasses.field(default_factory=SynthesisOptions)
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainOptions(RunOptions):
+    """Trains a model. The same command run again resumes it."""
+
     test_share: float | None = None
     """The share of each class's scenes that is kept for testing. Unset: 0.3."""
     model: str | None = None
@@ -79,9 +85,6 @@ class TrainOptions:
     """bfloat16 speeds up an accelerator, and int8 a frozen DINOv2. Unset: float32."""
     seed: int | None = None
     """Decides the split, the initial weights and the order of examples. Unset: 0."""
-    plugin: Plugins = ()
-    read: OmitArgPrefixes[DataOptions] = dataclasses.field(default_factory=DataOptions)
-    synthetic: SynthesisOptions = dataclasses.field(default_factory=SynthesisOptions)
 
     def __post_init__(self) -> None:
         if self.epochs is not None and self.steps is not None:
@@ -98,15 +101,10 @@ class TrainOptions:
 
 
 @dataclasses.dataclass(frozen=True)
-class AblationOptions:
-    """Compares view counts, depths and models. The same command run again resumes."""
+class AblationOptions(RunOptions):
+    """Compares view counts, depths and models, with a run for each variant and seed. The same
+    command run again resumes."""
 
-    workdir: Path
-    """Holds a run for each variant and seed, and the results."""
-    data: Data = ()
-    """lf_material, synthetic or a scene folder; repeat it to mix several. Unset: lf_material if
-    built, else synthetic."""
-    split: SplitFiles = ()
     seeds: tuple[int, ...] = (0, 1, 2)
     """Each gives the initial weights and, without --split, one split that all variants share."""
     preset: Preset = "default"
@@ -125,9 +123,6 @@ class AblationOptions:
     """Of the two-stream model."""
     only: tuple[str, ...] = ()
     """Run just these variants, such as fcm and two-stream."""
-    plugin: Plugins = ()
-    read: OmitArgPrefixes[DataOptions] = dataclasses.field(default_factory=DataOptions)
-    synthetic: SynthesisOptions = dataclasses.field(default_factory=SynthesisOptions)
 
     def __post_init__(self) -> None:
         if not self.seeds or len(set(self.seeds)) < len(self.seeds):

@@ -16,8 +16,8 @@ from fcm_jax.models.config import ModelConfig
 from fcm_jax.models.spec import find_model
 from fcm_jax.options import given, override
 from fcm_jax.runs.config import RunConfig, StopRule, TrainingRecipe
-from fcm_jax.synthesis.config import SynthesisConfig, SynthesisOptions
-from fcm_jax.training.options import TrainOptions
+from fcm_jax.synthesis.config import SynthesisConfig
+from fcm_jax.training.options import SynthesisOptions, TrainOptions
 from fcm_jax.training.recipes import FULL_RATE_INPUTS, default_batch_size, default_recipe
 
 log = logging.getLogger(__name__)

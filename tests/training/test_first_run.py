@@ -2,9 +2,8 @@
 
 import jax
 
-from fcm_jax.synthesis.config import SynthesisOptions
 from fcm_jax.training import settings
-from fcm_jax.training.options import TrainOptions
+from fcm_jax.training.options import SynthesisOptions, TrainOptions
 from tests.toys import fcm, log_lines, read_json
 
 
