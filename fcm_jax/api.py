@@ -12,7 +12,6 @@ from fcm_jax.evaluation.options import EvalOptions
 from fcm_jax.lightfield.types import DataOptions
 from fcm_jax.training import run as training
 from fcm_jax.training.options import TrainOptions
-from fcm_jax.words.classes import parse_classes
 
 
 def train(workdir: str | os.PathLike[str], **options: Any) -> training.TrainingOutcome:
@@ -34,15 +33,14 @@ def evaluate(
 
 
 def _parse(kind: type[Any], options: dict[str, Any]) -> Any:
-    if options.get("classes") is not None:
-        named = parse_classes(options["classes"])
-        options["classes"] = ",".join(f"{name}={'/'.join(named[name])}" for name in named)
     options["read"] = {name: options.pop(name) for name in vars(DataOptions()) if name in options}
     for name in ("data", "plugin", *(["split"] if kind is TrainOptions else [])):  # one or several
         value = options.get(name) or ()
         options[name] = [value] if isinstance(value, str | os.PathLike) else value
+    converter = cattrs.Converter(forbid_extra_keys=True)
+    as_given = cattrs.override(struct_hook=lambda value, _: value)  # a string, a list or a dict
     try:
-        return cattrs.Converter(forbid_extra_keys=True).structure(options, kind)
+        return cattrs.gen.make_dict_structure_fn(kind, converter, classes=as_given)(options, kind)
     except cattrs.BaseValidationError as group:
         refusals = [str(error) for error in group.exceptions if isinstance(error, InputError)]
         raise InputError("; ".join(refusals or cattrs.transform_error(group))) from None

@@ -80,7 +80,6 @@ def ablate(options: AblationOptions) -> Path:
     publication.refuse_foreign(options.workdir, BESIDE_THE_REPORT)
     for run in runs.values():
         _check(run, scenes)
-    _check_one_design(list(runs.values()))
 
     results, failed = [], []
     for (name, seed), run in runs.items():
@@ -144,22 +143,6 @@ def _check(run: TrainOptions, scenes: SceneSet) -> None:
             f"{run.workdir} was given {earlier.stop.steps} steps. Since the learning rate "
             "follows the budget, other --steps need another --workdir."
         )
-
-
-def _check_one_design(runs: list[TrainOptions]) -> None:
-    """Stored runs keep their networks, so new runs beside older ones might not compare."""
-    folders = {run.workdir: RunFolder(run.workdir) for run in runs}
-    if all(folder.steps() for folder in folders.values()):
-        return
-    for run in runs:
-        if folders[run.workdir].steps() and (earlier := folders[run.workdir].config()):
-            old, new = earlier.model, merge_model(run, None, None)[0]
-            changed = (old.encoder, old.angular_filters) != (new.encoder, new.angular_filters)
-            if changed and old.views > 1:
-                raise InputError(
-                    f"{run.workdir} has the network of an earlier release, and new runs would "
-                    "not. Use another --workdir, or name the runs it has with --only and --seeds."
-                )
 
 
 def _variants(options: AblationOptions, available: int) -> Iterator[Variant]:
