@@ -4,11 +4,9 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 
 .PHONY: demo test lint
 
-# Small patches of 3x3 views, so that two CPU cores are done within five minutes.
+# The small first run, which is what a CPU with no dataset trains.
 demo: .venv/installed
-	$(BIN)/python train.py --workdir runs/demo --data synthetic --synthetic.scenes 48 \
-		--synthetic.size 128 --views 3 --patch-size 32 --batch-size 32 \
-		--learning-rate 0.004 --steps 3600 --decay-every 2900
+	JAX_PLATFORMS=cpu TFDS_DATA_DIR=runs/demo/no-dataset $(BIN)/python train.py --workdir runs/demo
 	test -d runs/demo/scenes/image || \
 		$(BIN)/fcm synth --out runs/demo/scenes --scenes 1 --views 3 --seed 1
 	$(BIN)/fcm predict runs/demo/scenes --checkpoint runs/demo --out runs/demo/maps

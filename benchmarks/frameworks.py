@@ -48,7 +48,7 @@ def this_project(scratch: Path) -> Work:
     from fcm_jax.models.building import build_model
     from fcm_jax.training.feed import make_feeds
     from fcm_jax.training.options import TrainOptions
-    from fcm_jax.training.plan import plan_run
+    from fcm_jax.training.resolve import plan_run
     from fcm_jax.training.steps import Learner
 
     plan = plan_run(TrainOptions(scratch / "run", (str(write_scenes(scratch / "scenes", 12)),)))

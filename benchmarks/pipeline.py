@@ -15,7 +15,7 @@ from benchmarks.fixtures import interleaved, write_scenes
 from fcm_jax.cli import process
 from fcm_jax.training.feed import make_feeds
 from fcm_jax.training.options import TrainOptions
-from fcm_jax.training.plan import plan_run
+from fcm_jax.training.resolve import plan_run
 
 BATCHES = 20
 

@@ -10,16 +10,17 @@ from fcm_jax.errors import InputError
 from fcm_jax.evaluation import run as evaluation
 from fcm_jax.evaluation.options import EvalOptions
 from fcm_jax.lightfield.types import DataOptions
-from fcm_jax.training import run as training
+from fcm_jax.training import resolve
 from fcm_jax.training.options import TrainOptions
+from fcm_jax.training.run import TrainingOutcome
 
 
-def train(workdir: str | os.PathLike[str], **options: Any) -> training.TrainingOutcome:
+def train(workdir: str | os.PathLike[str], **options: Any) -> TrainingOutcome:
     """Trains or resumes a run. Options are the flags of `fcm train`, such as `batch_size=32`.
 
     `--synthetic.scenes 40` is `synthetic={"scenes": 40}`. Ctrl-C saves and is then raised.
     """
-    outcome = training.train(_parse(TrainOptions, options | {"workdir": workdir}))
+    outcome = resolve.train(_parse(TrainOptions, options | {"workdir": workdir}))
     if outcome.stopped_by:
         signal.raise_signal(outcome.stopped_by)
     return outcome

@@ -37,7 +37,7 @@ def as_options(settings: type[Any], description: str) -> Any:
 
 def given(options: Any, *names: str) -> dict[str, Any]:
     """The options that the user has set: among those named, or else among all."""
-    values = {name: getattr(options, name) for name in names or vars(options)}
+    values = {name: vars(options).get(name) for name in names or vars(options)}
     return {name: value for name, value in values.items() if value is not None}
 
 

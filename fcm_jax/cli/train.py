@@ -29,7 +29,7 @@ def main(argv: list[str]) -> int:
     arguments = tyro.cli(Arguments, args=argv, prog="fcm train")
     process.tune_for_training()
     _join_hosts(arguments)
-    from fcm_jax.training.run import train
+    from fcm_jax.training.resolve import train
 
     outcome = train(arguments)
     return 128 + outcome.stopped_by if outcome.stopped_by else 0

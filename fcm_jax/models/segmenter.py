@@ -94,5 +94,6 @@ SPECS = (
         detail=default_detail,
         defaults=_DEFAULTS,
         recipe=_recipe,
+        fine_tuning={"full_rate_inputs": 128},  # a few scribbles must not undo the parent
     ),
 )

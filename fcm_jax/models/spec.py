@@ -41,6 +41,8 @@ class ModelSpec:
     """Its own defaults for `TrainingRecipe`."""
     memory: int = 1
     """How many times FCM's memory it takes for each pixel read. Micro-batches shrink with it."""
+    fine_tuning: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    """What changes in its recipe when it starts from another run's weights."""
 
 
 _PLUGGED_IN: dict[str, ModelSpec] = {}

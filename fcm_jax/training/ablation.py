@@ -25,15 +25,13 @@ from fcm_jax.reporting.ablation_report import BESIDE_THE_REPORT, Result, Series,
 from fcm_jax.runs.folder import RunFolder
 from fcm_jax.runs.stored import read_model
 from fcm_jax.synthesis.config import SynthesisConfig
+from fcm_jax.training import defaults
 from fcm_jax.training.health import WATCH_STEPS, CannotLearnError
 from fcm_jax.training.options import AblationOptions, TrainOptions
-from fcm_jax.training.run import train
-from fcm_jax.training.settings import merge_model
+from fcm_jax.training.resolve import merge_model, train
 
 log = logging.getLogger(__name__)
 
-_STEPS = 3000
-_DECAY_AT = 0.8
 _CHECKPOINT_EVERY = WATCH_STEPS - 100  # so that a run which collapses has one to score
 _OTHER_BASELINES = ("average", "viewpool", "stack", "epi", "4d-filter")
 
@@ -59,14 +57,14 @@ def ablate(options: AblationOptions) -> Path:
         raise InputError(f"--only {unknown[0]}: for this data, choose from {' '.join(variants)}.")
     paper = options.preset == "paper"
     usual = [name for name, variant in variants.items() if variant.in_paper or not paper]
-    steps = _STEPS if options.steps is None and not paper else options.steps
+    steps = defaults.ABLATION_STEPS if options.steps is None and not paper else options.steps
     runs = {
         (name, seed): TrainOptions(
             options.workdir / name / f"seed-{seed}",
             data,
             **given(options, "split", "preset", "patch_size", "batch_size", "read", "synthetic"),
             steps=steps,
-            decay_every=steps and max(1, round(_DECAY_AT * steps)),
+            decay_every=steps and max(1, round(defaults.ABLATION_DECAY_AT * steps)),
             checkpoint_every=_CHECKPOINT_EVERY,
             seed=seed,
             **variant.settings,

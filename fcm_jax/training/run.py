@@ -1,27 +1,27 @@
-"""One run from start to end: claim the folder, plan, resume or initialise, train."""
+"""One run from start to end: claim the folder, resume or initialise, train."""
 
 import contextlib
 import dataclasses
 import logging
 import signal
+from collections.abc import Iterator
+from pathlib import Path
 
 import jax
 
-from fcm_jax.data.splits import write_split
+from fcm_jax.data.splits import Split, read_stored_split, write_split
 from fcm_jax.errors import InputError
 from fcm_jax.models.building import build_model, count_parameters, output_names
-from fcm_jax.models.spec import load_plugins
 from fcm_jax.runs.checkpoints import Snapshot
 from fcm_jax.runs.config import RunConfig
-from fcm_jax.runs.folder import RunFolder
+from fcm_jax.runs.folder import SPLIT, RunFolder
 from fcm_jax.runs.progress import Progress
 from fcm_jax.text import format_count
 from fcm_jax.training import cluster
 from fcm_jax.training.feed import make_feeds
 from fcm_jax.training.initial import first_snapshot
 from fcm_jax.training.loop import is_finished, run_loop
-from fcm_jax.training.options import TrainOptions
-from fcm_jax.training.plan import Plan, StoredRun, plan_run
+from fcm_jax.training.plan import Plan
 from fcm_jax.training.recorder import Recorder
 from fcm_jax.training.steps import Learner
 from fcm_jax.training.stopping import stop_requests
@@ -36,18 +36,32 @@ class TrainingOutcome:
     """The signal that ended the run before its time."""
 
 
-def train(options: TrainOptions) -> TrainingOutcome:
-    """Trains in `options.workdir`, or goes on with the run that is there."""
-    load_plugins(options.plugin)
-    folder, stored = RunFolder(options.workdir.expanduser()), None
+@dataclasses.dataclass(frozen=True)
+class StoredRun:
+    """The run that a folder holds, once it has a checkpoint to go on from."""
+
+    config: RunConfig
+    split: Split
+
+
+@contextlib.contextmanager
+def open_run(workdir: Path) -> Iterator[tuple[RunFolder, StoredRun | None]]:
+    """Holds the folder against other runs, and tells every host what is in it."""
+    folder, stored = RunFolder(workdir.expanduser()), None
     with contextlib.ExitStack() as stack:
         with cluster.fail_on_all_hosts():
             if cluster.is_leader():
                 stack.enter_context(folder.claimed())
-                stored = StoredRun.find(folder)
-        stored = cluster.record_from_leader(stored, StoredRun | None)
+                if folder.steps() and (config := folder.config()):
+                    stored = StoredRun(config, read_stored_split(folder.path / SPLIT)[0])
+        yield folder, cluster.record_from_leader(stored, StoredRun | None)
+
+
+def run_plan(folder: RunFolder, plan: Plan) -> TrainingOutcome:
+    """Trains in a folder that `open_run` holds, or goes on with the same run there."""
+    resumed = None
+    with contextlib.ExitStack() as stack:
         with cluster.fail_on_all_hosts():
-            plan, resumed = plan_run(options, stored), None
             if cluster.is_leader():
                 resumed = folder.begin(
                     plan.config, lambda path: write_split(path, plan.split, plan.scenes.scenes)

@@ -11,7 +11,7 @@ from fcm_jax.data.patches import grid_patches
 from fcm_jax.data.sources import open_scenes
 from fcm_jax.evaluation import run as evaluation
 from fcm_jax.training.options import TrainOptions
-from fcm_jax.training.plan import plan_run
+from fcm_jax.training.resolve import plan_run
 from tests import toys
 from tests.toys import fcm, read_json
 

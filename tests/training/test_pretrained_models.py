@@ -16,7 +16,7 @@ from fcm_jax.runs.stored import read_model
 from fcm_jax.training import ablation
 from fcm_jax.training.health import CannotLearnError
 from fcm_jax.training.options import TrainOptions
-from fcm_jax.training.plan import plan_run
+from fcm_jax.training.resolve import plan_run
 from tests import toys
 from tests.toys import fcm, log_lines, read_json
 

@@ -4,12 +4,16 @@ import shutil
 import numpy as np
 import pytest
 
-from fcm_jax.runs.config import RunConfig
+from fcm_jax.data.sources import open_scenes
+from fcm_jax.data.splits import Split
+from fcm_jax.runs.config import RunConfig, StopRule
 from fcm_jax.runs.folder import RunFolder
 from fcm_jax.runs.stored import read_model
 from fcm_jax.training.feed import make_feeds
 from fcm_jax.training.options import TrainOptions
-from fcm_jax.training.plan import plan_run
+from fcm_jax.training.plan import Plan
+from fcm_jax.training.resolve import plan_run
+from fcm_jax.training.run import open_run, run_plan
 from tests import toys
 from tests.toys import TINY, fcm, log_lines, read_json
 
@@ -178,3 +182,15 @@ def test_a_steps_folder_is_no_workdir(copied_run, toy_data, capsys):
     assert fcm("train", "--workdir", step, "--data", toy_data, "--steps", 1, *TINY) == 1
     assert "--init-from" in capsys.readouterr().err
     assert read_model(step).step == 90
+
+
+@pytest.mark.slow
+def test_a_config_trains_on_another_split_with_no_options(toy_run, toy_data, tmp_path):
+    config, scenes = RunConfig.read(toy_run / "config.json"), open_scenes(toy_data)
+    names = [scene.name for scene in scenes.scenes]
+    config = dataclasses.replace(config, stop=StopRule(2, False, 2))
+    with open_run(tmp_path) as (folder, _):
+        run_plan(folder, Plan.of(config, scenes, Split(tuple(names[::2]), (), tuple(names[1::2]))))
+    assert read_json(tmp_path / "split.json")["test"] == names[1::2]
+    assert RunConfig.read(tmp_path / "config.json").data.split_digest != config.data.split_digest
+    assert fcm("train", "--workdir", tmp_path, "--steps", 3) == 0

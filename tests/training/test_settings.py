@@ -10,7 +10,7 @@ from fcm_jax.lightfield.types import DataOptions
 from fcm_jax.runs.config import RunConfig
 from fcm_jax.synthesis.config import SynthesisConfig
 from fcm_jax.training.options import TrainOptions
-from fcm_jax.training.settings import merge_data, merge_model
+from fcm_jax.training.resolve import merge_data, merge_model
 from tests.toys import fcm, log_lines
 
 

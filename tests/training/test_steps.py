@@ -12,7 +12,7 @@ from fcm_jax.runs.config import TrainingRecipe
 from fcm_jax.runs.progress import Progress, Tally
 from fcm_jax.training import health
 from fcm_jax.training.options import TrainOptions
-from fcm_jax.training.settings import merge_recipe
+from fcm_jax.training.resolve import merge_recipe
 from fcm_jax.training.steps import (
     Learner,
     MicroBatch,
