@@ -39,7 +39,7 @@ def load(
                 "a trained model has its own classes. Leave out --classes or --checkpoint."
             )
         return WordModel(classes, store, detail, precision)
-    path = shipped.FOLDER if checkpoint is None else Path(checkpoint)
+    path = shipped.FOLDER / shipped.DEFAULT if checkpoint is None else Path(checkpoint)
     if not is_classifier(path):
         return TrainedRun(read_model(path), store, detail, precision)
     if detail is not None:

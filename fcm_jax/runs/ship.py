@@ -1,4 +1,4 @@
-"""Makes a run's best step the shipped model: `python -m fcm_jax.runs.ship RUN`, in a clone."""
+"""Ships a run's best step: `python -m fcm_jax.runs.ship RUN --out fcm_jax/runs/weights/NAME`."""
 
 import dataclasses
 import shutil
@@ -11,7 +11,7 @@ from fcm_jax.runs.folder import CONFIG, SPLIT
 from fcm_jax.runs.stored import read_model
 
 
-def ship(run: Path, /, out: Path = shipped.FOLDER) -> None:
+def ship(run: Path, /, out: Path = shipped.FOLDER / shipped.DEFAULT) -> None:
     """Copies the weights as they are, and the run's records less the paths of its data."""
     stored = read_model(run)
     data, description = stored.config.data, stored.config.data.description

@@ -1,4 +1,4 @@
-"""The model that comes with the package: a dense head, with the records of a run beside it."""
+"""The weights that come with the package, each with the records of its run beside it."""
 
 import json
 from collections.abc import Sequence
@@ -11,8 +11,9 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from fcm_jax.pretrained.spec import Params
 from fcm_jax.runs.progress import LogLine
 
-NAME = "shipped"
+DEFAULT, SMALL = "shipped", "shipped-small"
 FOLDER = Path(__file__).with_name("weights")
+"""Holds a folder for each name."""
 NOTE = "The shipped model reads the central view only. It was trained on photographs."
 _HEAD = "head.safetensors"
 

@@ -57,13 +57,14 @@ class StoredModel:
 
 
 def names_shipped(checkpoint: str | Path) -> bool:
-    """Whether the shipped model is meant. A model of the user's in a folder of its name wins."""
-    return str(checkpoint) == shipped.NAME and not Path(checkpoint, CONFIG).exists()
+    """Whether a shipped model is meant. A model of the user's in a folder of its name wins."""
+    is_name = str(checkpoint) in (shipped.DEFAULT, shipped.SMALL)
+    return is_name and not Path(checkpoint, CONFIG).exists()
 
 
 def read_model(checkpoint: str | Path) -> StoredModel:
     """Opens one step's folder, or a run's best step. Without validation the latest is the best."""
-    path = shipped.FOLDER if names_shipped(checkpoint) else Path(checkpoint)
+    path = shipped.FOLDER / checkpoint if names_shipped(checkpoint) else Path(checkpoint)
     path = path.expanduser().resolve()
     if shipped.holds_head(path):
         record, (params, history) = RunConfig.read(path / CONFIG), shipped.read_head(path)

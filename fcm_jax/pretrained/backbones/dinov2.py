@@ -115,11 +115,15 @@ def _read_block(file: Tensors, at: str) -> Params:
 
 _SMALL = HubFile("facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056")
 _BASE = HubFile("facebook/dinov2-base", "f9e44c814b77203eaa57a6bdbbd535f21ede1415")
-_REGISTERS = HubFile(
+_SMALL_REGISTERS = HubFile(
+    "facebook/dinov2-with-registers-small", "0d9846e56b43a21fa46d7f3f5070f0506a5795a9"
+)
+_BASE_REGISTERS = HubFile(
     "facebook/dinov2-with-registers-base", "a1d738ccfa7ae170945f210395d99dde8adb1805"
 )
 SPECS = (
     BackboneSpec("dinov2-small", DinoV2(384), _SMALL, _read, "Apache-2.0"),
     BackboneSpec("dinov2-base", DinoV2(768), _BASE, _read, "Apache-2.0"),
-    BackboneSpec("dinov2-base-registers", DinoV2(768, 4), _REGISTERS, _read, "Apache-2.0"),
+    BackboneSpec("dinov2-small-registers", DinoV2(384, 4), _SMALL_REGISTERS, _read, "Apache-2.0"),
+    BackboneSpec("dinov2-base-registers", DinoV2(768, 4), _BASE_REGISTERS, _read, "Apache-2.0"),
 )
