@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 
 DEFAULT_VIEWS = 7
 LIKE_THE_REST = "read like the other files of the same size"
+_INFO = "2.info"  # Count up when `SceneInfo` would be measured differently.
 _ODD_PARALLAX_SHARE = 0.05  # Refraction and mirrors bend the parallax of a few true scenes.
 
 
@@ -100,7 +101,7 @@ def scan_scene(
         return views_entry(info.content, min(views, most_views(info.grid)), whole_grid)
 
     key = origin.key()
-    if stored := store.get_json(f"{key}.info"):
+    if stored := store.get_json(f"{key}.{_INFO}"):
         info = cattrs.structure(stored, SceneInfo)
         if not views or store.holds(entry(info)):
             return info
@@ -110,7 +111,7 @@ def scan_scene(
     if views:
         side = min(views, most_views(info.grid))
         store.put(entry(info), select_views(decoded.light_field, side, whole_grid))
-    store.put_json(f"{key}.info", vars(info))
+    store.put_json(f"{key}.{_INFO}", vars(info))
     return info
 
 

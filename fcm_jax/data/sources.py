@@ -92,10 +92,8 @@ def open_scenes(
         return blanks.open_blanks(views or decoding.DEFAULT_VIEWS, whole_grid)
     stored = find_stored(data, read)
     scenes, _ = decode(stored, views, whole_grid, read, Findings())
-    if copies := list_copies([scene.name for scene in scenes.scenes], scenes.scenes):
-        log.info(
-            f"Scenes with the same central view stay on one side of a split: {format_list(copies)}."
-        )
+    if copies := list_copies(scenes.scenes):
+        log.info(f"Copies stay on one side of a split: {format_list(copies)}.")
     return scenes
 
 

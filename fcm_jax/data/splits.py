@@ -226,12 +226,11 @@ def _match_scenes(
 
 
 def _check_copies(path: Path, sides: dict[str, str], scenes: Sequence[Scene]) -> None:
-    first: dict[str, str] = {}
-    for scene in scenes:
-        if scene.name in sides:
-            twin = first.setdefault(scene.digest, scene.name)
-            if sides[twin] != sides[scene.name]:
-                raise InputError(
-                    f"{path}: {twin} ({sides[twin]}) and {scene.name} ({sides[scene.name]}) "
-                    "show the same picture. Put them on one side, or leave one out."
-                )
+    listed = [scene for scene in scenes if scene.name in sides]
+    for scene, group in zip(listed, group_copies(listed), strict=True):
+        twin = listed[group].name
+        if sides[twin] != sides[scene.name]:
+            raise InputError(
+                f"{path}: {twin} ({sides[twin]}) and {scene.name} ({sides[scene.name]}) "
+                "are copies of the same picture. Put them on one side, or leave one out."
+            )

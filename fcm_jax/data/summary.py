@@ -31,13 +31,12 @@ def summarise(folder: str | Path, read: DataOptions) -> str:
         problems.append(str(error))
 
     infos = list(found.values())
-    copies = list_copies([scene.name for scene in data.scenes], data.scenes)
     rows = {
         "layouts": _tally(map(_layout, infos)),
         "grids": _tally("{}x{}".format(*info.grid) for info in infos),
         "sizes": _tally("{1}x{0}".format(*info.size) for info in infos),
         "disparity": _disparity(infos),
-        "duplicates": format_list(copies, 10) or "none",
+        "duplicates": format_list(list_copies(data.scenes), 10) or "none",
     }
     lines = [f"{folder}: {stored.build or format_count(len(stored.origins), 'scene')}", ""]
     lines += [*_class_table(data), ""]
