@@ -27,7 +27,7 @@ def build_model(
     """The network, without weights."""
     spec = config.spec
     module = spec.dense if config.task == "segment" else spec.patch
-    assert module
+    assert module and issubclass(module, Model)
     dtype = "float32" if precision == "int8" else precision  # int8 is for a frozen backbone
     backbone = _trunk(config).clone(dtype=dtype) if spec.backbone == "fine-tuned" else None
     return module(config, outputs, dtype, paper_init, backbone)

@@ -12,8 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from fcm_jax.errors import InputError
 
 if TYPE_CHECKING:
-    from fcm_jax.models.base import Model
-    from fcm_jax.models.config import ModelConfig
+    from flax.linen import Module
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,10 +20,10 @@ class ModelSpec:
     """A model as `--model` names it. Each file in `models/` may list these as `SPECS`."""
 
     name: str
-    patch: "type[Model] | None" = None
-    """The module that classifies patches, if there is one."""
-    dense: "type[Model] | None" = None
-    """The module for `--task segment`, if there is one."""
+    patch: "type[Module] | None" = None
+    """The subclass of `Model` that classifies patches, if there is one."""
+    dense: "type[Module] | None" = None
+    """The one for `--task segment`, if there is one."""
     converts: bool = False
     """Whether the dense module runs on the patch module's weights as they are."""
     views: Literal["slices", "grid", "center"] = "slices"
@@ -37,8 +36,8 @@ class ModelSpec:
     defaults: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     """Its own defaults for `ModelConfig`. It takes `--zoom`, `--emphasis` and `--encoder` if they
     stand here."""
-    recipe: "Callable[[ModelConfig], Mapping[str, Any]]" = lambda config: {}
-    """Its own defaults for `TrainingRecipe`."""
+    recipe: Callable[[Any], Mapping[str, Any]] = lambda config: {}
+    """From its `ModelConfig` to its own defaults for `TrainingRecipe`."""
     memory: int = 1
     """How many times FCM's memory it takes for each pixel read. Micro-batches shrink with it."""
     fine_tuning: Mapping[str, Any] = dataclasses.field(default_factory=dict)
