@@ -28,6 +28,7 @@ _CHECKSUM_BYTES = 4
 _NPY_HEADER_BYTES = 1024  # at most
 _INTACT = 0x2144DF1C  # The CRC-32 of any bytes followed by their own CRC-32.
 _MAPS_KEPT = 16384  # Linux allows a process 65,530.
+_evict_once = functools.cache(eviction.evict)
 
 
 def digest(*parts: Any) -> str:
@@ -49,12 +50,13 @@ def digest_files(paths: Iterable[Path]) -> str:
 
 
 class Cache:
-    """The folder of entries."""
+    """The folder of entries. A process scans it for eviction once, and again as it writes."""
+
+    _written = 0  # bytes, by this process since its last scan
 
     def __init__(self) -> None:
         self.folder = storage.cache_folder(_FOLDER)
-        self._written = 0
-        eviction.evict(self.folder)
+        _evict_once(self.folder)
 
     def holds(self, name: str) -> bool:
         """Whether an entry is there, whole and undamaged."""
@@ -76,9 +78,9 @@ class Cache:
         except OSError as error:
             raise storage.cache_error(self.folder, error) from None
         map_bytes.cache_clear()  # A kept map may be of the damaged file that this replaces.
-        self._written += memoryview(data).nbytes
-        if self._written > eviction.limit() / 20:
-            self._written = 0
+        Cache._written += memoryview(data).nbytes
+        if Cache._written > eviction.limit() / 20:
+            Cache._written = 0
             eviction.evict(self.folder)
 
     def get_json(self, name: str) -> Any:

@@ -84,6 +84,9 @@ def test_what_a_killed_process_left_is_swept_in_time(entries):
     old, fresh = save(entries / ".partial-1.views", "x"), save(entries / ".partial-2.views", "x")
     os.utime(old, (0, 0))
     cache.Cache()
+    assert old.exists(), "this process has scanned the folder already"
+    cache._evict_once.cache_clear()
+    cache.Cache()
     assert not old.exists() and fresh.exists()
 
 
