@@ -9,6 +9,7 @@ import pytest
 import fcm_jax
 from fcm_jax.models import spec
 from tests import toys
+from tests.data.samples import output_of, python
 from tests.toys import fcm, read_json
 
 PLUGIN = Path(__file__).parents[1] / "examples/custom_model.py"
@@ -70,3 +71,14 @@ def test_a_runs_module_works_in_ones_own_jitted_code(toy_run):
     )
     logits = jax.jit(lambda params, x: model.module.apply({"params": params}, x).logits)
     assert [model.classes[k] for k in logits(model.params, views).argmax(-1)] == list(toys.TINTS)
+
+
+@pytest.mark.slow
+@pytest.mark.network
+def test_mapping_with_the_shipped_model_loads_neither_orbax_nor_llvmlite():
+    code = (
+        "import sys, numpy; from fcm_jax import Predictor;"
+        "Predictor.load(detail=2)(numpy.zeros((28, 28, 3), 'u1')).labels;"
+        "assert not {'orbax.checkpoint', 'llvmlite'} & set(sys.modules)"
+    )
+    output_of(python(code))

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import jax
 
-from fcm_jax.models.cpu import native
+from fcm_jax.models.cpu import abi
 
 # A CPU gains nothing from larger micro-batches, and their activations take more memory.
 _CPU_PIXELS = 800 * 128 * 128
@@ -17,7 +17,7 @@ _portable = contextvars.ContextVar("portable", default=False)
 def is_tuned() -> bool:
     """Whether FCM takes its CPU path. The plain one is the definition, and runs everywhere else."""
     on_cpu = jax.default_backend() == "cpu" and not _portable.get()
-    return on_cpu and native.interface_version()[0] == 0
+    return on_cpu and abi.minor_version() is not None
 
 
 @contextlib.contextmanager

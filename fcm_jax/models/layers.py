@@ -9,7 +9,6 @@ from jaxtyping import Array, Float, UInt8
 
 from fcm_jax.models import backend, convolution, initializers
 from fcm_jax.models.config import Activation
-from fcm_jax.models.cpu import primitive
 
 HIDDEN = 128
 GATES = 4 * HIDDEN
@@ -37,6 +36,8 @@ class ShallowCNN(nn.Module):
             biases.append(self.param(f"bias_{layer}", nn.initializers.zeros, (width,)))
             channels = width
         if backend.is_tuned():
+            from fcm_jax.models.cpu import primitive  # only FCM on a CPU needs llvmlite
+
             return primitive.cnn(pixels, kernels, biases)
         return convolution.cnn(
             pixels, *jax.tree.map(lambda w: w.astype(self.dtype), (kernels, biases))

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import orbax.checkpoint as ocp
 
 from fcm_jax import storage
 from fcm_jax.errors import InputError
@@ -83,7 +82,9 @@ def read_snapshot(folder: Path) -> Snapshot:
     return Snapshot(read_params(folder), _restore(folder / "optimizer"), read_progress(folder))
 
 
-def _checkpointer() -> ocp.Checkpointer:
+def _checkpointer() -> Any:
+    import orbax.checkpoint as ocp  # slow to import, and the shipped model does without it
+
     # Hosts hold equal copies of the state, so each reads or writes alone and waits for no other.
     me = jax.process_index()
     alone = ocp.options.MultiprocessingOptions(

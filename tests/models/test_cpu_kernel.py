@@ -2,6 +2,8 @@
 
 import dataclasses
 import itertools
+import re
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -9,9 +11,10 @@ import pytest
 from llvmlite import ir
 
 from fcm_jax.models import convolution
-from fcm_jax.models.cpu import native, primitive
+from fcm_jax.models.cpu import abi, native, primitive
 from fcm_jax.models.cpu.code import FLOAT, POINTER, Code, Memory
-from tests.data.samples import output_of, python
+from fcm_jax.models.layers import ShallowCNN
+from tests.data.samples import output_of, python, save
 
 pytestmark = pytest.mark.skipif(jax.default_backend() != "cpu", reason="it runs on CPUs")
 
@@ -124,3 +127,45 @@ def test_a_later_process_compiles_nothing():
     run = "print(primitive.cnn(*example((1, 6, 6), 1)).sum())"
     first = output_of(python(start + run))
     assert output_of(python(f"{start} native._compile = None; {run}")) == first
+
+
+def run_module():
+    """The program that the Flax module traces, once its result is checked."""
+    pixels, [kernel], [bias] = example((1, 8, 10), 1)
+    apply = jax.jit(lambda *x: ShallowCNN(1, False, "float32").apply(*x))
+    arguments = {"params": {"kernel_0": kernel, "bias_0": bias}}, pixels
+    np.testing.assert_allclose(apply(*arguments), convolution.cnn(pixels, [kernel], [bias]), 1e-5)
+    return apply.lower(*arguments).as_text()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "tuned"),
+    [
+        ("XLA_FFI_Future\\* future;", "XLA_FFI_Future* future; int64_t added;", True),
+        ("XLA_FFI_Args args;", "void* added; XLA_FFI_Args args;", False),
+        (r"void\*\* args;", "void** args; int64_t added;", False),
+        ("XLA_FFI_DataType dtype;", "XLA_FFI_DataType dtype; int added[4];", False),
+        ("XLA_FFI_DataType dtype;", "XLA_FFI_DataType dtype; Unknown added;", False),
+        (r"void\* data;", "void* renamed;", False),
+        ("uint32_t XLA_FFI_Handler_Traits", "uint64_t XLA_FFI_Handler_Traits", False),
+        ("Extension_Metadata = 1", "Extension_Metadata = 12", False),
+        ("API_MAJOR 0", "API_MAJOR 1", False),
+        (None, None, False),
+    ],
+)
+def test_another_xla_gets_the_plain_form(old, new, tuned, tmp_path, monkeypatch, request):
+    if old:
+        header = Path(jax.ffi.include_dir(), "xla/ffi/api/c_api.h").read_text()
+        assert re.search(old, header)
+        save(tmp_path / "xla/ffi/api/c_api.h", re.sub(old, new, header))
+    monkeypatch.setattr(jax.ffi, "include_dir", lambda: str(tmp_path))
+    abi.minor_version.cache_clear()
+    request.addfinalizer(abi.minor_version.cache_clear)
+    assert ("custom_call" in run_module()) == tuned
+
+
+def test_a_module_needs_no_cache(machine, tmp_path, monkeypatch):
+    machine()
+    monkeypatch.setenv("FCM_CACHE", str(save(tmp_path / "a file", "")))
+    monkeypatch.setattr(native.cache, "digest", lambda *_: "not_yet_registered")
+    assert "custom_call" in run_module()

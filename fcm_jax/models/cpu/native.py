@@ -9,9 +9,7 @@ import dataclasses
 import functools
 import math
 import os
-import re
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -20,12 +18,9 @@ import numpy as np
 from llvmlite import ir
 
 from fcm_jax import cache
+from fcm_jax.errors import InputError
+from fcm_jax.models.cpu import abi
 from fcm_jax.models.cpu.code import BYTE, FLOAT, INT, INT32, POINTER, Code, Index, Memory
-
-# Byte offsets of fields in xla/ffi/api/c_api.h, which are fixed within its major version 0.
-_FRAME_EXTENSION, _FRAME_ARGUMENTS, _FRAME_RESULTS, _BUFFER_DATA = 8, 72, 112, 24
-_EXTENSION_TYPE, _EXTENSION_METADATA, _IS_METADATA = 8, 24, 1
-_MAJOR, _MINOR, _TRAITS = 24, 28, 32
 
 _LOADED: dict[str, Any] = {}  # the engines own the code, which must outlive every program
 
@@ -53,14 +48,6 @@ def processor() -> Processor:
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-@functools.cache
-def interface_version() -> tuple[int, int]:
-    """Of the installed XLA's custom calls."""
-    header = Path(jax.ffi.include_dir(), "xla/ffi/api/c_api.h").read_text(encoding="utf-8")
-    major, minor = re.findall(r"#define XLA_FFI_API_M(?:AJ|IN)OR (\d+)", header)
-    return int(major), int(minor)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -118,18 +105,21 @@ def _write_handler(module: Any, worker: Any, inputs: int, outputs: int, threads:
     """What XLA calls: once to ask for its version, and then with each set of buffers."""
     function = ir.Function(module, ir.FunctionType(POINTER, [POINTER]), "handler")
     code, [frame], null = Code(function.append_basic_block()), function.args, POINTER(None)
-    extension = _read(code, frame, _FRAME_EXTENSION)
+    at = {path: offset for path, (offset, _) in abi.FIELDS.items()}
+    extension = _read(code, frame, at["CallFrame.extension_start"])
     with code.if_then(code.icmp_unsigned("!=", extension, null)):
-        kind = _read(code, extension, _EXTENSION_TYPE, INT32)
-        with code.if_then(code.icmp_signed("==", kind, INT32(_IS_METADATA))):
-            metadata = _read(code, extension, _EXTENSION_METADATA)
-            for at, value in ((_MAJOR, 0), (_MINOR, interface_version()[1]), (_TRAITS, 0)):
-                code.store(INT32(value), _field(code, metadata, at))
+        kind = _read(code, extension, at["Metadata_Extension.extension_base.type"], INT32)
+        with code.if_then(code.icmp_signed("==", kind, INT32(abi.IS_METADATA))):
+            metadata = _read(code, extension, at["Metadata_Extension.metadata"])
+            minor = INT32(abi.minor_version())
+            code.store(INT32(0), _field(code, metadata, at["Metadata.api_version.major_version"]))
+            code.store(minor, _field(code, metadata, at["Metadata.api_version.minor_version"]))
+            code.store(INT32(0), _field(code, metadata, at["Metadata.traits"]))
             code.ret(null)
 
     buffers = [
-        _read(code, _read(code, _read(code, frame, at), 8 * i), _BUFFER_DATA)
-        for at, count in ((_FRAME_ARGUMENTS, inputs), (_FRAME_RESULTS, outputs))
+        _read(code, _read(code, _read(code, frame, at[array]), 8 * i), at["Buffer.data"])
+        for array, count in (("CallFrame.args.args", inputs), ("CallFrame.rets.rets", outputs))
         for i in range(count)
     ]
     shared = code.variable(INT, 2 + len(buffers))
@@ -165,7 +155,10 @@ def _register(source: str) -> str:
         machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
             target.name, target.features, opt=3, jit=True
         )
-        binary = cache.Cache().fetch_array(f"{name}.kernel", lambda: _compile(source, machine))
+        try:
+            binary = cache.Cache().fetch_array(f"{name}.kernel", lambda: _compile(source, machine))
+        except (InputError, OSError):  # a Flax module must work with no cache to write to
+            binary = _compile(source, machine)
         engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
         engine.add_object_file(llvm.ObjectFileRef.from_data(binary.tobytes()))
         engine.finalize_object()
