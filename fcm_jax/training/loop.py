@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 
 import jax
+import numpy as np
 from tqdm import tqdm
 
 from fcm_jax.runs.checkpoints import Snapshot
@@ -16,7 +17,7 @@ from fcm_jax.training import cluster, health
 from fcm_jax.training.feed import Feed
 from fcm_jax.training.losses import Sums
 from fcm_jax.training.recorder import Recorder
-from fcm_jax.training.steps import Learner, fetch_tallies
+from fcm_jax.training.steps import TEMPERATURES, Learner, fetch_tallies
 from fcm_jax.training.stopping import StopRequest
 
 log = logging.getLogger(__name__)
@@ -68,15 +69,12 @@ def run_loop(
             if step % wait_every and not (validating or saving or step == last):
                 continue
 
-            progress, scores = settle(progress), {}
+            progress, scores = settle(progress), LogLine()
             if validating:
-                tally = _validate(learner, validation, should_stop)
-                if tally is None:
+                scores = _validate(learner, validation, should_stop)
+                if not scores:
                     recorder.save(before)
                     return before.progress
-                scores = tally.means("validation_")
-                if config.recipe.calibrate:
-                    scores["temperature"] = learner.best_temperature(validation.in_order())
             if validating or step % LOG_EVERY == 0 or step == last:
                 line = {"step": step} | progress.unlogged.means() | scores
                 history = (*progress.history, line)
@@ -94,13 +92,18 @@ def run_loop(
     return progress
 
 
-def _validate(learner: Learner, feed: Feed, should_stop: Callable[[], bool]) -> Tally | None:
-    total = Tally()
+def _validate(learner: Learner, feed: Feed, should_stop: Callable[[], bool]) -> LogLine:
+    """The scores of one pass, or none if it was cut short."""
+    per_batch = []
     for batch in feed.in_order():
         if should_stop():
-            return None
-        total += learner.score(batch)
-    return total
+            return {}
+        per_batch.append(learner.score(batch))
+    sums = np.sum(per_batch, 0)
+    scores = fetch_tallies(sums)[0].means("validation_")
+    if len(sums) > 1:
+        scores["temperature"] = float(TEMPERATURES[sums[:, 0].argmin()])
+    return scores
 
 
 def _note_validation(progress: Progress) -> Progress:

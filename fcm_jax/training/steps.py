@@ -105,13 +105,11 @@ class Learner:
             changes, state = optimizer.update(mean, state)
             return optax.apply_updates(params, changes), state, optax.tree.zeros_like(totals), sums
 
-        def score(params: Params, batch: MicroBatch) -> Sums:
-            return jax.lax.psum(objective(params, batch)[1], _AXIS)
-
-        def score_temperatures(params: Params, batch: MicroBatch) -> Float[Array, " temperatures"]:
+        def score(params: Params, batch: MicroBatch) -> Float[Array, "temperatures 2+labels"]:
             logits = cast(Outputs, model.apply({"params": params}, **batch.inputs)).logits
-            losses = jax.vmap(lambda t: tally(logits / t, batch.targets, members)[0])(TEMPERATURES)
-            return jax.lax.psum(losses, _AXIS)
+            temperatures = TEMPERATURES if recipe.calibrate else TEMPERATURES[:1]
+            sums = jax.vmap(lambda t: tally(logits / t, batch.targets, members))(temperatures)
+            return jax.lax.psum(sums, _AXIS)
 
         pmap = functools.partial(jax.pmap, axis_name=_AXIS)
         self._accumulate = pmap(accumulate, in_axes=(None, 0, 0), donate_argnums=1)
@@ -121,7 +119,6 @@ class Learner:
             out_axes=(None, None, 0, None),
             donate_argnums=(0, 1, 2),
         )
-        self._score_temperatures = pmap(score_temperatures, in_axes=(None, 0), out_axes=None)
         self._score = pmap(score, in_axes=(None, 0), out_axes=None)
 
         state = jax.tree.map(_zeros, jax.eval_shape(optimizer.init, params))
@@ -144,13 +141,10 @@ class Learner:
         )
         return sums
 
-    def score(self, batch: Iterable[MicroBatch]) -> Tally:
-        return sum(fetch_tallies([self._score(self._params, micro) for micro in batch]), Tally())
-
-    def best_temperature(self, batches: Iterable[Iterable[MicroBatch]]) -> float:
-        """The one at which these examples' labels are likeliest."""
-        losses = [self._score_temperatures(self._params, m) for batch in batches for m in batch]
-        return float(TEMPERATURES[np.sum(jax.device_get(losses), 0).argmin()])
+    def score(self, batch: Iterable[MicroBatch]) -> Float[np.ndarray, "temperatures 2+labels"]:
+        """The sums at a temperature of 1 and, if the recipe calibrates, at each of the others."""
+        sums = [self._score(self._params, micro_batch) for micro_batch in batch]
+        return np.sum(jax.device_get(sums), 0, np.float64)
 
     def arrays(self) -> tuple[Params, Params]:
         """Host copies of the weights and of Adam's moments."""

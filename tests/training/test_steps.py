@@ -1,4 +1,5 @@
 import dataclasses
+import types
 
 import flax.linen as nn
 import numpy as np
@@ -11,6 +12,7 @@ from fcm_jax.models.config import ModelConfig
 from fcm_jax.runs.config import TrainingRecipe
 from fcm_jax.runs.progress import Progress, Tally
 from fcm_jax.training import health
+from fcm_jax.training.loop import _validate
 from fcm_jax.training.options import TrainOptions
 from fcm_jax.training.resolve import merge_recipe
 from fcm_jax.training.steps import (
@@ -107,4 +109,8 @@ def test_the_temperature_undoes_overconfidence():
     x = rng.normal(size=(devices, 50, 3)).astype("f4")
     params = {"classify": {"kernel": 2 * np.eye(3, dtype="f4"), "bias": np.zeros(3, "f4")}}
     batch = [MicroBatch({"x": x}, scipy.special.softmax(x, -1))]
-    assert Learner(Linear(), RECIPE, params).best_temperature([batch]) == pytest.approx(2, 0.1)
+    learner = Learner(Linear(), dataclasses.replace(RECIPE, calibrate=True), params)
+    scores = _validate(learner, types.SimpleNamespace(in_order=lambda: [batch]), lambda: False)
+    assert scores["temperature"] == pytest.approx(2, 0.1)
+    loss = -(batch[0].targets * scipy.special.log_softmax(2 * x, -1)).sum(-1).mean()
+    assert scores["validation_loss"] == pytest.approx(loss, 1e-4)
