@@ -22,8 +22,8 @@ from fcm_jax.options import given, override
 from fcm_jax.pretrained.sources import find_weights
 from fcm_jax.reporting import publication
 from fcm_jax.reporting.ablation_report import BESIDE_THE_REPORT, Result, Series, write_ablation
+from fcm_jax.runs.checkpoints import read_progress
 from fcm_jax.runs.folder import RunFolder
-from fcm_jax.runs.stored import read_model
 from fcm_jax.synthesis.config import SynthesisConfig
 from fcm_jax.training import defaults
 from fcm_jax.training.health import WATCH_STEPS, CannotLearnError
@@ -77,7 +77,9 @@ def ablate(options: AblationOptions) -> Path:
     storage.refuse_foreign(options.workdir / "report.html", "Ablations and baselines")
     publication.refuse_foreign(options.workdir, BESIDE_THE_REPORT)
     for run in runs.values():
-        _check(run, scenes)
+        _check_run(run)
+    for seed in options.seeds[:1] if options.split else options.seeds:
+        _check_test_scenes(options, scenes, seed)
 
     results, failed = [], []
     for (name, seed), run in runs.items():
@@ -90,12 +92,13 @@ def ablate(options: AblationOptions) -> Path:
             # variant's bad seeds would flatter it.
             failed.append(f"{name}, seed {seed}")
             log.warning(f"{name}: {str(error).split('. ')[0]}.")
-            if not RunFolder(run.workdir).steps():
-                continue
-        stored = read_model(run.workdir)
-        model, scores = stored.config.model, _scores(run.workdir, stored.step)
-        series = variants[name].series
-        results.append(Result(name, series, model.views, run.layers, seed, scores, stored.history))
+        folder = RunFolder(run.workdir)
+        if not folder.steps():
+            continue
+        progress = read_progress(folder.checkpoint(folder.steps()[0]))
+        scores = _scores(run.workdir, progress.best_step or progress.step)
+        series, views = variants[name].series, variants[name].settings["views"]
+        results.append(Result(name, series, views, run.layers, seed, scores, progress.history))
     if not results:
         raise InputError(f"every run in {options.workdir} failed before its first checkpoint.")
     length = f"{steps} steps" if steps else "the paper's schedule, in steps"
@@ -116,20 +119,24 @@ def _scores(run: Path, step: int) -> dict[str, Any]:
     return evaluate(EvalOptions(run, out=out)).metrics
 
 
-def _check(run: TrainOptions, scenes: SceneSet) -> None:
-    """Finds now what would stop this run, or its scoring, hours later."""
+def _check_test_scenes(options: AblationOptions, scenes: SceneSet, seed: int) -> None:
+    """Finds now what would stop the scoring hours later."""
+    files, listed = options.split, scenes.scenes
+    test = set((read_split(files, listed) if files else make_split(listed, seed)).test)
+    indices = [index for index, scene in enumerate(listed) if scene.name in test]
+    if not len(grid_patches(scenes, indices, options.patch_size)):
+        raise InputError(
+            f"{scenes.source.location} has no test scene with a labelled patch of this size. "
+            "Give two scenes or more to a class, or a smaller --patch-size."
+        )
+
+
+def _check_run(run: TrainOptions) -> None:
+    """Finds now what would stop this run when its turn comes."""
     model, _ = merge_model(run, None, None)
     build_model(model, 2)
     if model.backbone:
         find_weights(model.backbone)
-    split = read_split(run.split, scenes.scenes) if run.split else None
-    test = set((split or make_split(scenes.scenes, run.seed or 0)).test)
-    indices = [index for index, scene in enumerate(scenes.scenes) if scene.name in test]
-    if not len(grid_patches(scenes, indices, model.patch_size)):
-        raise InputError(
-            f"{scenes.source.location} has no test scene with a labelled patch of "
-            f"{model.patch_size} px. Give two scenes or more to a class, or a smaller --patch-size."
-        )
     if not (earlier := RunFolder(run.workdir).config()):
         return
     if earlier.recipe.preset != run.preset:
