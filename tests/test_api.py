@@ -78,7 +78,7 @@ def test_a_runs_module_works_in_ones_own_jitted_code(toy_run):
 def test_mapping_with_the_shipped_model_loads_neither_orbax_nor_llvmlite():
     code = (
         "import sys, numpy; from fcm_jax import Predictor;"
-        "Predictor.load(detail=2)(numpy.zeros((28, 28, 3), 'u1')).labels;"
+        "Predictor.load(detail=2).predict(numpy.zeros((28, 28, 3), 'u1')).labels;"
         "assert not {'orbax.checkpoint', 'llvmlite'} & set(sys.modules)"
     )
     output_of(python(code))

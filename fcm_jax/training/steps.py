@@ -144,7 +144,7 @@ class Learner:
     def score(self, batch: Iterable[MicroBatch]) -> Float[np.ndarray, "temperatures 2+labels"]:
         """The sums at a temperature of 1 and, if the recipe calibrates, at each of the others."""
         sums = [self._score(self._params, micro_batch) for micro_batch in batch]
-        return np.sum(jax.device_get(sums), 0, np.float64)
+        return np.array(jax.device_get(sums), np.float64).sum(0)
 
     def arrays(self) -> tuple[Params, Params]:
         """Host copies of the weights and of Adam's moments."""

@@ -141,7 +141,7 @@ def run_module():
 @pytest.mark.parametrize(
     ("old", "new", "tuned"),
     [
-        ("XLA_FFI_Future\\* future;", "XLA_FFI_Future* future; int64_t added;", True),
+        (r"XLA_FFI_Future\* future;", "XLA_FFI_Future* future; int64_t added;", True),
         ("XLA_FFI_Args args;", "void* added; XLA_FFI_Args args;", False),
         (r"void\*\* args;", "void** args; int64_t added;", False),
         ("XLA_FFI_DataType dtype;", "XLA_FFI_DataType dtype; int added[4];", False),
