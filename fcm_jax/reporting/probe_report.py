@@ -46,7 +46,12 @@ def write_probe_report(
 ) -> None:
     """Writes one self-contained page, and its tables and figures beside it."""
     figure = _draw_curves(curves) if curves else None
-    _write_tables(path.parent, metrics)
+    sides = (f"{side}: {', '.join(metrics['data'][side]) or 'none'}" for side in ("train", "test"))
+    source = "; ".join(sides)
+    write_table(path.with_name("report-methods"), source, methods_table(metrics))
+    if metrics["examples"]:
+        write_table(path.with_name("report-scores"), source, classes_table(metrics))
+        write_confusion(path.parent, source, metrics["classes"], metrics["confusion"])
     if figure:
         write_pdf(path.with_name("report-precision-recall.pdf"), figure)
     write_page(
@@ -59,24 +64,21 @@ def write_probe_report(
     )
 
 
-def _write_tables(folder: Path, metrics: dict[str, Any]) -> None:
-    sides = (f"{side}: {', '.join(metrics['data'][side]) or 'none'}" for side in ("train", "test"))
-    source = "; ".join(sides)
-    methods: list[list[Cell]] = [["Method", "mAP (%)", "Accuracy (%)", "C", "Validation mAP (%)"]]
+def methods_table(metrics: dict[str, Any]) -> list[list[Cell]]:
+    table: list[list[Cell]] = [["Method", "mAP (%)", "Accuracy (%)", "C", "Validation mAP (%)"]]
     for row in metrics["rows"]:
         name = f"({row['row']}) {row['method']}" if row["row"] else row["method"]
         *tested, validated = in_percent(row["map"], row["accuracy"], row["validation_map"])
-        methods.append([name, *tested, f"{row['c']:g}", validated])
-    write_table(folder / "report-methods", source, methods)
-    if not metrics["examples"]:
-        return
-    scores: list[list[Cell]] = [["Class", "Pictures", "AP (%)", "Accuracy (%)"]]
+        table.append([name, *tested, f"{row['c']:g}", validated])
+    return table
+
+
+def classes_table(metrics: dict[str, Any]) -> list[list[Cell]]:
+    table: list[list[Cell]] = [["Class", "Pictures", "AP (%)", "Accuracy (%)"]]
     for name, counts in zip(metrics["classes"], metrics["confusion"], strict=True):
         found = (metrics[key].get(name) for key in ("per_class", "per_class_accuracy"))
-        scores.append([name, sum(counts), *in_percent(*found)])
-    scores.append(["All", metrics["examples"], *in_percent(metrics["map"], metrics["accuracy"])])
-    write_table(folder / "report-scores", source, scores)
-    write_confusion(folder, source, metrics["classes"], metrics["confusion"])
+        table.append([name, sum(counts), *in_percent(*found)])
+    return [*table, ["All", metrics["examples"], *in_percent(metrics["map"], metrics["accuracy"])]]
 
 
 def _draw_curves(curves: Mapping[str, Curve]) -> Figure:
