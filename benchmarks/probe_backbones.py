@@ -12,9 +12,8 @@ from pathlib import Path
 import numpy as np
 import tyro
 
-from benchmarks.synthetic_vs_real import Study, relabel, renumber
+from benchmarks.synthetic_vs_real import Study, open_datasets, renumber
 from fcm_jax.probe import splits
-from fcm_jax.probe.datasets import collect
 
 BACKBONES = ("dinov2-base", "siglip2-base", "dinov2-base+siglip2-base")
 
@@ -23,19 +22,14 @@ def main(
     datasets: tyro.conf.Positional[tuple[Path, ...]], backbones: tuple[str, ...] = BACKBONES
 ) -> None:
     """Prints mAP in percent."""
-    first = collect([datasets[0]], None)
-    pictures = {datasets[0].name: first.train}
-    pictures |= {
-        folder.name: relabel(folder, datasets[0], first.classes) for folder in datasets[1:]
-    }
+    _, parts = open_datasets(datasets)
+    kept = {item.label for item in parts[0]}
+    pictures = {part[0].dataset.name: [i for i in part if i.label in kept] for part in parts}
+    halves = {name: splits.random_split(items, 0.5, 0)[0] for name, items in pictures.items()}
     pairs = list(itertools.product(pictures, repeat=2))
     print(f"| backbone | {' | '.join(f'{a} to {b}' for a, b in pairs)} | within | across |")
     for backbone in backbones:
-        study = Study([item for items in pictures.values() for item in items], backbone)
-        halves = {
-            name: splits.random_split(items, 0.5, 0, study.pictures.group)[0]
-            for name, items in pictures.items()
-        }
+        study = Study([item for items in halves.values() for item in items], backbone)
         scores = []
         for source, target in pairs:
             train, labels = halves[source], {item.label for item in halves[source]}
@@ -45,7 +39,7 @@ def main(
                 shared = {target: [item for item in halves[target] if item.label in labels]}
                 scores += [found.map for _, found in study.test(train, shared, train, 0)]
         within = np.array([source == target for source, target in pairs])
-        means = [np.compress(which, scores).mean() for which in (within, ~within)]
+        means = [np.compress(which, scores).mean() for which in (within, ~within) if which.any()]
         print(f"| {backbone} | {' | '.join(f'{100 * score:.1f}' for score in (*scores, *means))} |")
 
 

@@ -22,12 +22,12 @@ import scipy.special
 import tyro
 from tqdm import tqdm
 
-from fcm_jax.lightfield.types import ReadOptions
 from fcm_jax.pretrained.backbones import siglip2
 from fcm_jax.pretrained.weights import load_joined
 from fcm_jax.probe import splits, svm
 from fcm_jax.probe.datasets import Item, collect
-from fcm_jax.probe.pictures import Pictures
+from fcm_jax.probe.options import ProbeOptions
+from fcm_jax.probe.pipeline import describe
 from fcm_jax.probe.recipes import Recipe
 from fcm_jax.probe.scores import Scores, score
 from fcm_jax.runs.classifier import Linear
@@ -43,36 +43,45 @@ def main(
     backbone: str = Recipe.backbone,
 ) -> None:
     """Prints mAP and accuracy in percent, as mean and standard deviation over the seeds."""
-    shared = collect([real], synthetic)
-    others = {folder.name: relabel(folder, real, shared.classes) for folder in tests}
-    everything = [*shared.train, *shared.test, *(i for items in others.values() for i in items)]
-    study = Study(everything, backbone)
-    by_words = Study([*shared.train, *itertools.chain(*others.values())], siglip2.NAME)
+    classes, (rendered, photographs, *others) = open_datasets([synthetic, real, *tests])
+    shared = {item.label for item in rendered} & {item.label for item in photographs}
+    rendered, photographs, *others = (
+        [item for item in items if item.label in shared]
+        for items in (rendered, photographs, *others)
+    )
+    study = Study([*rendered, *photographs, *itertools.chain(*others)], backbone)
+    by_words = Study([*photographs, *itertools.chain(*others)], siglip2.NAME)
 
     table: dict[str, dict[str, list[Scores]]] = collections.defaultdict(dict)
     for seed in tqdm(range(seeds), "seeds", disable=None):
-        pool, held_out = splits.random_split(shared.train, 0.5, seed, study.pictures.group)
-        columns = {real.name: held_out, **others}
+        pool, held_out = splits.random_split(photographs, 0.5, seed)
+        columns = {items[0].dataset.name: items for items in (held_out, *others)}
         for column, items in columns.items():
-            scores = by_words.test_words(items, shared.classes)
+            scores = by_words.test_words(items, classes)
             table["nothing: words alone"].setdefault(column, []).append(scores)
-        for row, train in _training_sets(shared.test, pool, shots, seed, study.pictures):
-            for column, scores in study.test(train, columns, [*pool, *shared.test], seed):
+        for row, train in _training_sets(rendered, pool, shots, seed):
+            for column, scores in study.test(train, columns, [*pool, *rendered], seed):
                 table[row].setdefault(column, []).append(scores)
 
-    print(f"{len(shared.test)} synthetic pictures; {seeds} seeds; {backbone}.")
+    print(f"{len(rendered)} synthetic pictures; {seeds} seeds; {backbone}.")
     for column, items in columns.items():
-        names = (shared.classes[label] for label in sorted({item.label for item in items}))
+        names = (classes[label] for label in sorted({item.label for item in items}))
         print(f"{column}: {', '.join(names)}.")
     _print_table(table)
+
+
+def open_datasets(folders: Sequence[Path]) -> tuple[tuple[str, ...], list[list[Item]]]:
+    """The classes of all the folders, and each folder's pictures."""
+    found = collect(ProbeOptions(train=list(folders), out=Path(), alias=[]))
+    parts = itertools.groupby(found.train, lambda item: item.dataset)
+    return found.classes, [list(items) for _, items in parts]
 
 
 class Study:
     """The features of every picture, and SVMs on any part of them."""
 
     def __init__(self, items: Sequence[Item], backbone: str) -> None:
-        self.pictures = Pictures(items, ReadOptions())
-        rows = self.pictures.features(items, load_joined(backbone), Recipe().testing)
+        rows = describe(items, load_joined(backbone), Recipe().testing)
         self._rows = {item.path: row for item, row in zip(items, rows, strict=True)}
 
     def test(
@@ -80,18 +89,17 @@ class Study:
     ) -> Iterator[tuple[str, Scores]]:
         """Fits on each column's classes and scores it, less any copies of `barred` pictures."""
         fitted: dict[tuple[int, ...], Linear] = {}
+        seen = {item.group for item in barred}
         for column, items in columns.items():
             labels = tuple(sorted({item.label for item in items}))
             if labels not in fitted:
                 fitted[labels] = self.fit(renumber(train, labels), seed).linear
-            unseen, _ = splits.leave_out_copies(
-                barred, renumber(items, labels), self.pictures.group
-            )
+            unseen = [item for item in renumber(items, labels) if item.group not in seen]
             truth = np.array([item.label for item in unseen])
             yield column, score(fitted[labels].scores(self._stack(unseen)), truth)
 
     def fit(self, train: list[Item], seed: int) -> svm.Fit:
-        return svm.fit(svm.make_examples(train, self._stack(train), self.pictures.group, seed))
+        return svm.fit(svm.make_examples(train, self._stack(train), seed))
 
     def test_words(self, items: list[Item], classes: Sequence[str]) -> Scores:
         """With no training: the share of SigLIP 2's probability that each class's words get."""
@@ -107,23 +115,13 @@ class Study:
 
 
 def _training_sets(
-    synthetic: list[Item], real: list[Item], shots: Sequence[int], seed: int, pictures: Pictures
+    synthetic: list[Item], real: list[Item], shots: Sequence[int], seed: int
 ) -> Iterator[tuple[str, list[Item]]]:
     yield "synthetic", synthetic
-    amounts = {f"{n} real a class": splits.take_shots(real, n, seed, pictures.group) for n in shots}
+    amounts = {f"{n} real a class": splits.take_shots(real, n, seed) for n in shots}
     for name, items in (amounts | {"the real half": real}).items():
         yield name, items
         yield f"{name} + synthetic", items + synthetic
-
-
-def relabel(folder: Path, real: Path, classes: tuple[str, ...]) -> list[Item]:
-    """A test set's pictures of `classes`, which are spelled as the real dataset has them."""
-    found = collect([real], folder)
-    return [
-        dataclasses.replace(item, label=classes.index(found.classes[item.label]))
-        for item in found.test
-        if found.classes[item.label] in classes
-    ]
 
 
 def renumber(items: Sequence[Item], labels: tuple[int, ...]) -> list[Item]:

@@ -19,7 +19,7 @@ class ProbeOptions:
     """Fits a linear SVM per class on a frozen backbone's features, tests it, and saves it."""
 
     train: Annotated[tyro.conf.UseAppendAction[list[Path]], tyro.conf.arg(metavar="DIR")]
-    """A folder of class folders. Repeat it to mix several."""
+    """A folder of class folders, synthetic or lf_material. Repeat it to mix several."""
     out: Annotated[Path, tyro.conf.arg(metavar="DIR")]
     """Where the classifier, metrics.json and report.html go."""
     test: Annotated[Path | None, tyro.conf.arg(metavar="DIR")] = None
@@ -66,6 +66,21 @@ class ProbeOptions:
     ap: Literal["all-points", "11-point"] = "all-points"
     """The definition of average precision."""
     read: tyro.conf.OmitArgPrefixes[ReadOptions] = dataclasses.field(default_factory=ReadOptions)
+
+    def check(self) -> None:
+        """Refuses values that are out of range or that contradict each other."""
+        if not self.train:
+            raise InputError("name a folder of class folders with --train.")
+        if self.c is not None and not 0 < self.c < float("inf"):
+            raise InputError(f"--c {self.c} must be a positive number.")
+        if not 0 <= (self.test_share or 0) < 1:
+            raise InputError(f"--test-share {self.test_share} must be at least 0 and below 1.")
+        if self.shots is not None and self.shots < 1:
+            raise InputError(f"--shots {self.shots} must be at least 1.")
+        if self.protocol == "paper" and given(self, "fold", "shots", "test_share"):
+            raise InputError(
+                "--protocol paper fixes the split: no --fold, --shots or --test-share."
+            )
 
     def recipes(self) -> dict[str, Recipe]:
         """By the row's letter, or by "" for the one recipe that the flags describe."""

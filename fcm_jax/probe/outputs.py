@@ -1,8 +1,8 @@
 """What a probe leaves behind: the classifier, `metrics.json` and `report.html`."""
 
-import collections
 import dataclasses
 import json
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +12,11 @@ from jaxtyping import Float
 
 from fcm_jax import storage
 from fcm_jax.errors import InputError
-from fcm_jax.probe.datasets import NO_CLASS, Collection, Item
-from fcm_jax.probe.pictures import Pictures
+from fcm_jax.probe.datasets import NO_CLASS, Collection
+from fcm_jax.probe.options import ProbeOptions
 from fcm_jax.probe.recipes import Recipe
-from fcm_jax.probe.scores import DEFINITIONS, Definition, Scores
-from fcm_jax.probe.splits import Protocol, Split
+from fcm_jax.probe.scores import DEFINITIONS, Scores
+from fcm_jax.probe.splits import Sides
 from fcm_jax.probe.svm import Fit
 from fcm_jax.reporting.maps import thumbnail
 from fcm_jax.reporting.metrics import class_accuracy
@@ -41,22 +41,6 @@ class Trial:
     scores: Scores
 
 
-@dataclasses.dataclass(frozen=True)
-class Outcome:
-    """A whole probe."""
-
-    collection: Collection
-    protocol: Protocol
-    ap: Definition
-    split: Split
-    rows: dict[str, Trial]
-
-    @property
-    def chosen(self) -> str:
-        """The row whose classifier is kept. Test scores have no say in it."""
-        return max(self.rows, key=lambda name: self.rows[name].fit.validation_map or 0)
-
-
 def check_folder(out: Path) -> None:
     """Refuses a folder in which something else's files would be overwritten or hidden."""
     if out.exists() and not out.is_dir():
@@ -69,42 +53,44 @@ def check_folder(out: Path) -> None:
     refuse_foreign(out, BESIDE_THE_REPORT)
 
 
-def write(out: Path, outcome: Outcome, pictures: Pictures) -> dict[str, Any]:
-    """Writes all of it, and returns the metrics."""
-    trial, classes = outcome.rows[outcome.chosen], outcome.collection.classes
-    metrics = _metrics(outcome)
+def write(
+    out: Path, options: ProbeOptions, collection: Collection, sides: Sides, rows: dict[str, Trial]
+) -> dict[str, Any]:
+    """Writes all of it, and returns the metrics. Cross-validation chooses the row to keep."""
+    chosen = max(rows, key=lambda name: rows[name].fit.validation_map or 0)
+    trial, classes = rows[chosen], collection.classes
+    metrics = {
+        "classes": list(classes),
+        **_row(chosen, trial),
+        **_setting(options, collection, sides),
+        "rows": [_row(name, each) for name, each in rows.items()],
+    }
     # An earlier probe's scores go first, so that they never stand beside this classifier.
     for name in _FILES:
         (out / name).unlink(missing_ok=True)
     save_classifier(out, trial.classifier)
     storage.write_text(out / METRICS, json.dumps(metrics, indent=1))
-    storage.write_text(out / PREDICTIONS, json.dumps(_predictions(outcome.split, trial), indent=1))
+    storage.write_text(out / PREDICTIONS, json.dumps(_predictions(sides, trial), indent=1))
     curves = {classes[label]: curve for label, curve in trial.scores.curves.items()}
-    write_probe_report(out / REPORT, metrics, curves, _mistakes(outcome.split, trial, pictures))
+    write_probe_report(out / REPORT, metrics, curves, _mistakes(sides, trial))
     return metrics
 
 
-def _metrics(outcome: Outcome) -> dict[str, Any]:
-    split, classes = outcome.split, outcome.collection.classes
-    labelled = [item for item in split.test if item.label != NO_CLASS]
-    negatives = [item for item in split.test if item.label == NO_CLASS]
-    rows = [_row(name, trial) for name, trial in outcome.rows.items()]
+def _setting(options: ProbeOptions, collection: Collection, sides: Sides) -> dict[str, Any]:
+    """What all rows have in common."""
+    labelled = [item for item in sides.test if item.label != NO_CLASS]
+    negatives = [item for item in sides.test if item.label == NO_CLASS]
+    parts = {"train": sides.train, "test": labelled, "negatives": negatives}
+    protocol = {name: getattr(options, name) for name in ("test_share", "fold", "shots", "seed")}
     return {
-        "classes": list(classes),
-        **rows[list(outcome.rows).index(outcome.chosen)],
-        "ap": outcome.ap,
-        "ap_definition": DEFINITIONS[outcome.ap],
+        "ap": options.ap,
+        "ap_definition": DEFINITIONS[options.ap],
         "examples": len(labelled),
-        "training_examples": dict(collections.Counter(classes[i.label] for i in split.train)),
-        "data": {
-            "train": _counts(split.train),
-            "test": _counts(labelled),
-            "negatives": _counts(negatives),
-        },
-        "protocol": dataclasses.asdict(outcome.protocol),
-        "dropped_classes": outcome.collection.dropped,
-        "duplicates": [{"test": str(a.path), "train": str(b.path)} for a, b in split.left_out],
-        "rows": rows,
+        "training_examples": Counter(collection.classes[item.label] for item in sides.train),
+        "data": {side: Counter(str(item.dataset) for item in parts[side]) for side in parts},
+        "protocol": {"kind": options.protocol, **protocol},
+        "dropped_classes": collection.dropped,
+        "duplicates": [{"test": str(a.path), "train": str(b.path)} for a, b in sides.left_out],
     }
 
 
@@ -129,11 +115,7 @@ def _row(name: str, trial: Trial) -> dict[str, Any]:
     }
 
 
-def _counts(items: list[Item]) -> dict[str, int]:
-    return dict(collections.Counter(str(item.folder) for item in items))
-
-
-def _predictions(split: Split, trial: Trial) -> dict[str, Any]:
+def _predictions(sides: Sides, trial: Trial) -> dict[str, Any]:
     classes = trial.classifier.classes
     tested = [
         {
@@ -142,22 +124,20 @@ def _predictions(split: Split, trial: Trial) -> dict[str, Any]:
             "predicted": classes[decisions.argmax()],
             "scores": decisions.tolist(),
         }
-        for item, decisions in zip(split.test, trial.decisions, strict=True)
+        for item, decisions in zip(sides.test, trial.decisions, strict=True)
     ]
-    return {"classes": classes, "train": [str(item.path) for item in split.train], "test": tested}
+    return {"classes": classes, "train": [str(item.path) for item in sides.train], "test": tested}
 
 
-def _mistakes(split: Split, trial: Trial, pictures: Pictures) -> list[Mistake]:
+def _mistakes(sides: Sides, trial: Trial) -> list[Mistake]:
     classes, sharpness = trial.classifier.classes, trial.classifier.linear.sharpness
     wrong = [
         (scipy.special.softmax(sharpness * decisions).max(), int(decisions.argmax()), item)
-        for item, decisions in zip(split.test, trial.decisions, strict=True)
+        for item, decisions in zip(sides.test, trial.decisions, strict=True)
         if item.label not in (NO_CLASS, decisions.argmax())
     ]
     mistakes = []
     for probability, guess, item in sorted(wrong, key=lambda each: -each[0])[:_MISTAKES_SHOWN]:
-        picture = thumbnail(pictures.load(item), 224)
-        mistakes.append(
-            Mistake(picture, item.name, classes[item.label], classes[guess], probability)
-        )
+        picture, name = thumbnail(item.views()[0], 224), item.scene.name
+        mistakes.append(Mistake(picture, name, classes[item.label], classes[guess], probability))
     return mistakes

@@ -2,186 +2,129 @@
 
 import collections
 import dataclasses
-import hashlib
+import itertools
 import logging
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal, TypeAlias
 
-import numpy as np
-from jaxtyping import Bool
-
+from fcm_jax import cache
+from fcm_jax.data.splits import find_scene, make_split, scenes_by_name
+from fcm_jax.data.tables import read_text
 from fcm_jax.errors import InputError
-from fcm_jax.probe.datasets import Collection, Item, listed_split
+from fcm_jax.probe.datasets import Collection, Item
+from fcm_jax.probe.options import ProbeOptions
 from fcm_jax.text import format_count, format_list
 
 log = logging.getLogger(__name__)
 
-GroupOf: TypeAlias = Callable[[Item], str]
-"""Gives the name that a picture shares with its copies."""
-
 
 @dataclasses.dataclass(frozen=True)
-class Protocol:
-    """How pictures are split."""
-
-    kind: Literal["stratified", "paper"] = "stratified"
-    test_share: float | None = None
-    """Unset: a dataset's own lists if it has them, else half."""
-    fold: int | None = None
-    shots: int | None = None
-    seed: int = 0
-
-    def __post_init__(self) -> None:
-        if not 0 <= (self.test_share or 0) < 1:
-            raise InputError(f"--test-share {self.test_share} must be at least 0 and below 1.")
-        if self.shots is not None and self.shots < 1:
-            raise InputError(f"--shots {self.shots} must be at least 1.")
-        if self.kind == "paper" and (self.fold, self.shots, self.test_share) != (None, None, None):
-            raise InputError(
-                "--protocol paper fixes the split. Leave out --fold, --shots and --test-share."
-            )
-
-
-@dataclasses.dataclass(frozen=True)
-class Split:
-    """The pictures of each side."""
-
+class Sides:
     train: list[Item]
     test: list[Item]
-    opposes: Bool[np.ndarray, " train"]
-    """Which training pictures serve the other classes' SVMs as negatives."""
+    opposing: list[Item]
+    """The training pictures that serve the other classes' SVMs as negatives."""
     left_out: list[tuple[Item, Item]]
     """Each would-be test picture that has a copy on the training side, with that copy."""
 
 
-def make_split(
-    collection: Collection, protocol: Protocol, group: GroupOf, negatives: Sequence[Item] = ()
-) -> Split:
-    """Splits the collection. `negatives` join the test side."""
-    if protocol.kind == "paper":
-        train = _first(collection.train, 0.5)
-        tested = collection.test or collection.train
-        first_half = set(_first(tested, 0.5))
-        test = [item for item in tested if item not in first_half]
-        opposing = set(_first(collection.train, 0.1))
-    else:
-        train, test = _stratified(collection, protocol, group)
-        train = take_shots(train, protocol.shots, protocol.seed, group) if protocol.shots else train
-        opposing = set(train)
+def choose_sides(collection: Collection, options: ProbeOptions) -> Sides:
+    """Splits each dataset by itself. The negatives join the test side."""
+    trained, tested = _by_dataset(collection.train), _by_dataset(collection.test)
+    if options.fold is not None and not any(map(_lists_folder, (trained | tested).values())):
+        raise InputError("--fold needs a dataset with lists, such as labels/train1.txt.")
+    across = not tested.keys() <= trained.keys()
+    parts = {path: _split(items, options, across) for path, items in (trained | tested).items()}
+    train = [item for path in trained for item in parts[path][0]]
+    test = [item for path in tested or trained for item in parts[path][1]]
+    if options.shots:
+        train = take_shots(train, options.shots, options.seed)
     if missing := set(range(len(collection.classes))) - {item.label for item in train}:
         names = format_list(collection.classes[label] for label in sorted(missing))
         raise InputError(f"the split gives {names} no training picture. List some for training.")
-    kept, left_out = leave_out_copies(train, [*test, *negatives], group)
-    if left_out:
-        pairs = format_list(f"{item.name} = {copy.name}" for item, copy in left_out)
-        log.info(
-            f"Left out {format_count(len(left_out), 'test picture')} that training has too: "
-            f"{pairs}."
-        )
-    if test and not set(test) & set(kept):
+
+    seen = {item.group: item for item in train}
+    if test and all(item.group in seen for item in test):
         raise InputError(
-            f"{test[0].folder}: all its test pictures are among the training pictures. "
+            f"{test[0].dataset}: all its test pictures are among the training pictures. "
             "Leave out --test to split one folder."
         )
-    return Split(train, kept if test else [], np.array([i in opposing for i in train]), left_out)
+    test += collection.negatives if test else []
+    if left_out := [(item, seen[item.group]) for item in test if item.group in seen]:
+        pairs = format_list(f"{item.scene.name} = {copy.scene.name}" for item, copy in left_out)
+        count = format_count(len(left_out), "test picture")
+        log.info(f"Left out {count} that training has too: {pairs}.")
+    opposing = _first(collection.train, 0.1) if options.protocol == "paper" else train
+    return Sides(train, [item for item in test if item.group not in seen], opposing, left_out)
 
 
-def random_split(
-    items: Sequence[Item], test_share: float, seed: int, group: GroupOf
-) -> tuple[list[Item], list[Item]]:
-    """Training and test pictures, class by class. A class's last picture trains."""
-    tested = set()
-    for groups in shuffled_groups(items, seed, group):
-        tested.update(groups[: min(math.ceil(test_share * len(groups) - 0.5), len(groups) - 1)])
-    return [i for i in items if group(i) not in tested], [i for i in items if group(i) in tested]
+def random_split(items: list[Item], test_share: float, seed: int) -> tuple[list[Item], list[Item]]:
+    """One dataset's training and test pictures. Validation is by folds, so its scenes train."""
+    scenes = [item.scene for item in items]
+    tested = set(make_split(scenes, seed, test_share).test)
+    train = [item for item in items if item.scene.name not in tested]
+    return train, [item for item in items if item.scene.name in tested]
 
 
-def take_shots(items: Sequence[Item], shots: int, seed: int, group: GroupOf) -> list[Item]:
+def take_shots(items: Sequence[Item], shots: int, seed: int) -> list[Item]:
     """At most `shots` distinct pictures of each class from each dataset."""
-    chosen: set[Item] = set()
-    for members in _by(items, _stratum):
-        distinct = {group(item): item for item in members}
-        order = sorted(distinct, key=lambda name: _shuffle_key("shots", seed, name))
-        chosen.update(distinct[name] for name in order[:shots])
-    return [item for item in items if item in chosen]
+    chosen: list[Item] = []
+    for members in by_class(items):
+        distinct = {item.group: item for item in members}.values()
+        chosen += sorted(distinct, key=lambda item: cache.digest("shots", seed, item.group))[:shots]
+    return chosen
 
 
-def leave_out_copies(
-    train: Sequence[Item], test: Sequence[Item], group: GroupOf
-) -> tuple[list[Item], list[tuple[Item, Item]]]:
-    """The test pictures that training has not seen; and the others, each with its copy."""
-    seen = {group(item): item for item in train}
-    pairs = [(item, seen[group(item)]) for item in test if group(item) in seen]
-    return [item for item in test if group(item) not in seen], pairs
+def by_class(items: Sequence[Item]) -> list[list[Item]]:
+    """The pictures of each class of each dataset."""
+    classes = collections.defaultdict(list)
+    for item in items:
+        classes[item.dataset, item.label].append(item)
+    return list(classes.values())
 
 
-def shuffled_groups(items: Sequence[Item], seed: int, group: GroupOf) -> list[list[str]]:
-    """For each class of each dataset, its groups of copies in an order set by seed and content.
-
-    A group that is filed under two classes is in no list: it has no true answer to test against.
-    """
-    owners = [
-        members[0] for members in _by(items, group) if len({item.label for item in members}) == 1
-    ]
-    return [
-        sorted(map(group, members), key=lambda name: _shuffle_key(seed, name))
-        for members in _by(owners, _stratum)
-    ]
+def _by_dataset(items: Sequence[Item]) -> dict[Path, list[Item]]:
+    return {path: list(part) for path, part in itertools.groupby(items, lambda i: i.dataset)}
 
 
-def _stratified(
-    collection: Collection, protocol: Protocol, group: GroupOf
-) -> tuple[list[Item], list[Item]]:
-    """A dataset's own lists split it when --fold asks, and by default if it is the one tested."""
-    number = protocol.fold
-    across = not set(collection.test) <= set(collection.train)
-    if number is None and not across and protocol.test_share is None:
-        number = 1
-    datasets = {
-        items[0].folder: items for items in _by(collection.test + collection.train, _folder)
-    }
-    lists = {
-        folder: sides
-        for folder, items in datasets.items()
-        if number is not None and (sides := listed_split(list(dict.fromkeys(items)), number))
-    }
-    if protocol.fold is not None and not lists:
-        raise InputError(f"--fold needs a dataset with lists, such as labels/train{number}.txt.")
-    folders = dict.fromkeys(map(_folder, collection.train))
-    train = [item for folder in folders if folder in lists for item in lists[folder][0]]
-    unlisted = [item for item in collection.train if item.folder not in lists]
-    if collection.test:
-        sides = lists.get(collection.test[0].folder)
-        return train + unlisted, sides[1] if sides else collection.test
-    share = 0.5 if protocol.test_share is None else protocol.test_share
-    more_train, test = random_split(unlisted, share, protocol.seed, group)
-    return train + more_train, [item for _, side in lists.values() for item in side] + test
+def _split(items: list[Item], options: ProbeOptions, across: bool) -> tuple[list[Item], list[Item]]:
+    """What one dataset offers for training and for testing. `across`: another one is tested."""
+    if options.protocol == "paper":
+        first_half = set(train := _first(items, 0.5))
+        return train, [item for item in items if item not in first_half]
+    follows_lists = options.fold is not None or (not across and options.test_share is None)
+    if follows_lists and (lists := _lists_folder(items)):
+        return _listed_split(items, lists, 1 if options.fold is None else options.fold)
+    if options.test:
+        return items, items
+    share = 0.5 if options.test_share is None else options.test_share
+    return random_split(items, share, options.seed)
 
 
 def _first(items: Sequence[Item], share: float) -> list[Item]:
     """The first pictures of each class in name order, rounding up."""
-    strata = _by(items, _stratum)
-    return [i for members in strata for i in members[: math.ceil(round(share * len(members), 6))]]
+    return [i for part in by_class(items) for i in part[: math.ceil(round(share * len(part), 6))]]
 
 
-def _by(items: Sequence[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
-    found = collections.defaultdict(list)
-    for item in items:
-        found[key(item)].append(item)
-    return list(found.values())
+def _lists_folder(items: list[Item]) -> Path | None:
+    """MINC-2500's `labels/`, anywhere between a picture and the folder that the user named."""
+    inside = (f / "labels" for f in items[0].path.parents if f.is_relative_to(items[0].dataset))
+    return next((folder for folder in inside if any(folder.glob("train[0-9].txt"))), None)
 
 
-def _stratum(item: Item) -> tuple[Path, int]:
-    return item.folder, item.label
+def _listed_split(items: list[Item], lists: Path, fold: int) -> tuple[list[Item], list[Item]]:
+    """Unlike `read_split`, allows lists that name classes which were dropped."""
+    known = scenes_by_name([item.scene for item in items])
 
+    def listed(*sides: str) -> list[Item]:
+        files = [lists / f"{side}{fold}.txt" for side in sides]
+        lines = [line for file in files if file.is_file() for line in read_text(file).splitlines()]
+        names = {find_scene(line.strip(), known) for line in lines}
+        if not any(names):
+            raise InputError(f"{files[0]} is missing, or names none of the pictures. Check --fold.")
+        return [item for item in items if item.scene.name in names]
 
-def _folder(item: Item) -> Path:
-    return item.folder
-
-
-def _shuffle_key(*parts: str | int) -> str:
-    """A seed's split follows from these keys, so they must never change."""
-    text = "".join(f"value:{len(repr(part))}:{part!r}" for part in parts)
-    return hashlib.sha256(text.encode()).hexdigest()
+    train, test = listed("train", "validate"), listed("test")
+    log.info(f"Fold {fold} of {lists} names {len(train + test):,} of {len(items):,} pictures.")
+    return train, test

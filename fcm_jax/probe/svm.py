@@ -14,9 +14,10 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import LinearSVC
 from tqdm import tqdm
 
+from fcm_jax import cache
 from fcm_jax.probe.datasets import Item
 from fcm_jax.probe.scores import score
-from fcm_jax.probe.splits import GroupOf, shuffled_groups
+from fcm_jax.probe.splits import by_class
 from fcm_jax.runs.classifier import Linear
 
 COSTS = (1.0, 0.3, 3.0, 0.1, 10.0)
@@ -58,22 +59,27 @@ class Fit:
 def make_examples(
     items: Sequence[Item],
     rows: Float[np.ndarray, "pictures rows E"],
-    group: GroupOf,
     seed: int,
-    opposes: Bool[np.ndarray, " pictures"] | None = None,
+    opposing: Sequence[Item] = (),
 ) -> Examples:
     """Weighs every class alike, and within it every dataset. Copies share a fold."""
-    sizes = collections.Counter((item.label, item.folder) for item in items)
+    sizes = collections.Counter((item.label, item.dataset) for item in items)
     datasets = collections.Counter(label for label, _ in sizes)
-    weights = np.array([1 / sizes[i.label, i.folder] / datasets[i.label] for i in items])
-    dealt = [name for names in shuffled_groups(items, seed, group) if names[1:] for name in names]
-    fold_of = {name: place % FOLDS for place, name in enumerate(dealt)}
+    weights = np.array([1 / sizes[i.label, i.dataset] / datasets[i.label] for i in items])
+    dealt: list[str] = []
+    for members in by_class(items):
+        groups = sorted(
+            {item.group for item in members}, key=lambda g: cache.digest("fold", seed, g)
+        )
+        dealt += groups if len(groups) > 1 else []
+    fold_of = {group: place % FOLDS for place, group in enumerate(dealt)}
+    negatives = set(opposing or items)
     return Examples(
         rows,
         labels=np.array([item.label for item in items]),
         weights=weights / weights.mean(),
-        opposes=np.ones(len(items), bool) if opposes is None else opposes,
-        folds=np.array([fold_of.get(group(item), _NEVER_HELD_OUT) for item in items]),
+        opposes=np.array([item in negatives for item in items]),
+        folds=np.array([fold_of.get(item.group, _NEVER_HELD_OUT) for item in items]),
     )
 
 

@@ -26,7 +26,7 @@ from fcm_jax.runs.classifier import (
     save_classifier,
 )
 
-pytestmark = pytest.mark.usefixtures("resnet_18")
+pytestmark = [pytest.mark.network, pytest.mark.usefixtures("resnet_18")]
 
 KINDS = {"spots": "spots", "stripes": "stripes"}
 FIXTURE = Path(__file__).with_name("format_1")

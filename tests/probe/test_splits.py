@@ -6,18 +6,20 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fcm_jax.errors import InputError
-from fcm_jax.probe.datasets import Collection, Item
-from fcm_jax.probe.splits import Protocol, make_split
+from fcm_jax.probe.datasets import Collection
+from fcm_jax.probe.splits import choose_sides
+from tests.probe.items import item, options
 
 
-def items(counts, folder="a"):
+def items(counts, dataset="a", group=lambda name: None):
     names = [(f"{label}/{n:03}", label) for label, count in enumerate(counts) for n in range(count)]
-    return [Item(Path(folder, name), name, label, Path(folder)) for name, label in names]
+    return [item(name, label, dataset, group(name)) for name, label in names]
 
 
-def split(train, test=(), group=lambda item: str(item.path), **protocol):
+def split(train, test=(), **given):
     classes = tuple(map(str, range(1 + max(item.label for item in train))))
-    return make_split(Collection(classes, train, list(test), {}), Protocol(**protocol), group)
+    collection = Collection(classes, train, list(test), [], {})
+    return choose_sides(collection, options(test=Path("b") if test else None, **given))
 
 
 def sizes(side):
@@ -25,9 +27,9 @@ def sizes(side):
 
 
 def test_each_class_is_halved_and_keeps_a_training_picture():
-    found = split(items([1, 2, 3, 100]))
+    found = split(items([1, 2, 4, 100]))
     assert sizes(found.train) == {0: 1, 1: 1, 2: 2, 3: 50}
-    assert sizes(found.test) == {1: 1, 2: 1, 3: 50}
+    assert sizes(found.test) == {1: 1, 2: 2, 3: 50}
     assert sizes(split(items([1, 2, 100]), test_share=0.99).train) == {0: 1, 1: 1, 2: 1}
     assert not split(items([5, 5]), test_share=0).test
 
@@ -41,17 +43,20 @@ def test_the_seed_decides_the_split_and_the_order_of_files_does_not():
 @settings(derandomize=True, deadline=None, max_examples=60)
 @given(st.lists(st.integers(0, 14), min_size=18, max_size=18), st.integers(0, 9))
 def test_copies_stay_on_one_side_and_no_picture_is_lost(groups, seed):
-    pictures = items([4, 6, 2]) + items([3, 3], "b")
-    group = dict(zip(pictures, map(str, groups), strict=True)).__getitem__
-    found = split(pictures, group=group, seed=seed)
-    assert not set(map(group, found.train)) & set(map(group, found.test))
-    assert collections.Counter(found.train + found.test) == collections.Counter(pictures)
+    drawn = iter(groups)
+    pictures = items([4, 6, 2], "a", lambda _: next(drawn))
+    pictures += items([3, 3], "b", lambda _: next(drawn))
+    found = split(pictures, seed=seed)
+    assert not {item.group for item in found.train} & {item.group for item in found.test}
+    assert all(item.dataset != copy.dataset for item, copy in found.left_out)
+    left_out = [item for item, _ in found.left_out]
+    assert collections.Counter(found.train + found.test + left_out) == collections.Counter(pictures)
     assert sizes(found.train).keys() == {0, 1, 2}
 
 
 def test_a_test_folder_is_used_whole_but_for_copies_of_training_pictures():
-    found = split(items([2, 2]), items([5, 3], "b"), group=lambda item: item.name)
-    assert [item.name for item in found.test] == ["0/002", "0/003", "0/004", "1/002"]
+    found = split(items([2, 2], group=str), items([5, 3], "b", group=str))
+    assert [item.scene.name for item in found.test] == ["0/002", "0/003", "0/004", "1/002"]
     assert len(found.left_out) == 4
     with pytest.raises(InputError, match="all its test pictures are among the training"):
         split(items([2, 2]), items([2, 2]))
@@ -67,9 +72,9 @@ def test_shots_come_from_each_folder_and_leave_the_test_alone():
 
 def test_the_papers_protocol_goes_by_name_order():
     pictures = items([30, 30])
-    found = split(pictures, kind="paper")
+    found = split(pictures, protocol="paper")
     assert found.train == pictures[:15] + pictures[30:45]
     assert found.test == pictures[15:30] + pictures[45:]
-    assert found.opposes.tolist() == 2 * ([True] * 3 + [False] * 12)
+    assert found.opposing == pictures[:3] + pictures[30:33]
     other = items([4, 4], "b")
-    assert split(pictures, other, kind="paper").test == other[2:4] + other[6:]
+    assert split(pictures, other, protocol="paper").test == other[2:4] + other[6:]

@@ -1,12 +1,10 @@
-from pathlib import Path
-
 import numpy as np
 import pytest
 import scipy.optimize
 import scipy.special
 
 from fcm_jax.probe import svm
-from fcm_jax.probe.datasets import Item
+from tests.probe.items import item
 
 
 def blobs(counts, width=8, noise=0.3, seed=0):
@@ -17,9 +15,9 @@ def blobs(counts, width=8, noise=0.3, seed=0):
     return labels, (rows + 3)[:, None].astype(np.float32)
 
 
-def examples(labels, rows, group=lambda item: item.name, opposes=None):
-    items = [Item(Path(str(n)), str(n), label, Path()) for n, label in enumerate(labels)]
-    return svm.make_examples(items, rows, group, 0, opposes)
+def examples(labels, rows, copies=1, opposes=()):
+    items = [item(str(n), label, group=n // copies) for n, label in enumerate(labels)]
+    return svm.make_examples(items, rows, 0, [items[n] for n in np.flatnonzero(opposes)])
 
 
 @pytest.mark.parametrize("width", [8, 80])
@@ -57,7 +55,7 @@ def test_cross_validation_finds_the_c_that_the_data_needs():
 def test_copies_do_not_flatter_cross_validation():
     rows = np.repeat(np.random.default_rng(0).normal(size=(40, 1, 200)), 3, axis=0)
     labels = np.repeat([0, 1], 60)
-    fit = svm.fit(examples(labels, rows, group=lambda item: str(int(item.name) // 3)))
+    fit = svm.fit(examples(labels, rows, copies=3))
     assert fit.validation_map < 0.75
 
 
