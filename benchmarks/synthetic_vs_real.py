@@ -28,9 +28,9 @@ from fcm_jax.probe import splits, svm
 from fcm_jax.probe.datasets import Item, collect
 from fcm_jax.probe.options import ProbeOptions
 from fcm_jax.probe.pipeline import describe
-from fcm_jax.probe.recipes import Recipe
 from fcm_jax.probe.scores import Scores, score
-from fcm_jax.runs.classifier import Linear
+from fcm_jax.probe.variants import ProbeVariant
+from fcm_jax.runs.classifier import LinearSvms
 from fcm_jax.words.classes import WORD_TEMPERATURE, Candidates, parse_classes
 
 
@@ -40,7 +40,7 @@ def main(
     tests: tuple[Path, ...] = (),
     shots: tuple[int, ...] = (1, 5, 20),
     seeds: int = 5,
-    backbone: str = Recipe.backbone,
+    backbone: str = ProbeVariant.backbone,
 ) -> None:
     """Prints mAP and accuracy in percent, as mean and standard deviation over the seeds."""
     classes, (rendered, photographs, *others) = open_datasets([synthetic, real, *tests])
@@ -81,14 +81,14 @@ class Study:
     """The features of every picture, and SVMs on any part of them."""
 
     def __init__(self, items: Sequence[Item], backbone: str) -> None:
-        rows = describe(items, load_joined(backbone), Recipe().testing)
+        rows = describe(items, load_joined(backbone), ProbeVariant().testing)
         self._rows = {item.path: row for item, row in zip(items, rows, strict=True)}
 
     def test(
         self, train: list[Item], columns: dict[str, list[Item]], barred: list[Item], seed: int
     ) -> Iterator[tuple[str, Scores]]:
         """Fits on each column's classes and scores it, less any copies of `barred` pictures."""
-        fitted: dict[tuple[int, ...], Linear] = {}
+        fitted: dict[tuple[int, ...], LinearSvms] = {}
         seen = {item.group for item in barred}
         for column, items in columns.items():
             labels = tuple(sorted({item.label for item in items}))

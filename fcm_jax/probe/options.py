@@ -11,7 +11,7 @@ from fcm_jax.errors import InputError
 from fcm_jax.lightfield.types import ReadOptions
 from fcm_jax.options import given
 from fcm_jax.pretrained.options import JOIN_MARK, Augmentation, BackbonePrecision, Layer, Pooling
-from fcm_jax.probe.recipes import WEIGHTS_BACKBONE, Recipe, paper_rows
+from fcm_jax.probe.variants import WEIGHTS_BACKBONE, ProbeVariant, paper_rows
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -82,14 +82,14 @@ class ProbeOptions:
                 "--protocol paper fixes the split: no --fold, --shots or --test-share."
             )
 
-    def recipes(self) -> dict[str, Recipe]:
-        """By the row's letter, or by "" for the one recipe that the flags describe."""
+    def variants(self) -> dict[str, ProbeVariant]:
+        """By the row's letter, or by "" for the one variant that the flags describe."""
         sampling = given(self, "augment", "train_pool", "test_pool", "grey")
         names = (name.strip() for text in self.backbone for name in re.split("[+,]", text))
         backbone = JOIN_MARK.join(dict.fromkeys(names))
         if not self.rows:
-            usual = WEIGHTS_BACKBONE if self.weights else Recipe.backbone
-            return {"": Recipe(backbone or usual, layer=self.layer, **sampling)}
+            usual = WEIGHTS_BACKBONE if self.weights else ProbeVariant.backbone
+            return {"": ProbeVariant(backbone or usual, layer=self.layer, **sampling)}
         if sampling:
             raise InputError("--rows sets --augment, both poolings and --grey. Leave those out.")
         return paper_rows(self.rows, backbone, self.layer)

@@ -14,10 +14,10 @@ from fcm_jax import storage
 from fcm_jax.errors import InputError
 from fcm_jax.probe.datasets import NO_CLASS, Collection
 from fcm_jax.probe.options import ProbeOptions
-from fcm_jax.probe.recipes import Recipe
 from fcm_jax.probe.scores import DEFINITIONS, Scores
 from fcm_jax.probe.splits import Sides
 from fcm_jax.probe.svm import Fit
+from fcm_jax.probe.variants import ProbeVariant
 from fcm_jax.reporting.maps import thumbnail
 from fcm_jax.reporting.metrics import class_accuracy
 from fcm_jax.reporting.probe_report import BESIDE_THE_REPORT, Mistake, write_probe_report
@@ -32,9 +32,9 @@ _MISTAKES_SHOWN = 24
 
 @dataclasses.dataclass(frozen=True)
 class Trial:
-    """One recipe, fitted and tested."""
+    """One variant, fitted and tested."""
 
-    recipe: Recipe
+    variant: ProbeVariant
     fit: Fit
     classifier: Classifier
     decisions: Float[np.ndarray, "test K"]
@@ -99,12 +99,12 @@ def _row(name: str, trial: Trial) -> dict[str, Any]:
     accuracies = class_accuracy(scores.confusion)
     return {
         "row": name,
-        "method": str(trial.recipe),
+        "method": str(trial.variant),
         "map": scores.map,
         "accuracy": scores.accuracy,
         "c": trial.fit.cost,
         "validation_map": trial.fit.validation_map,
-        "recipe": dataclasses.asdict(trial.recipe) | {"layer": trial.classifier.layer},
+        "recipe": dataclasses.asdict(trial.variant) | {"layer": trial.classifier.layer},
         "per_class": {classes[label]: ap for label, ap in scores.ap.items()},
         "per_class_accuracy": {
             material: float(share)

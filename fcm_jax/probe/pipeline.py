@@ -19,9 +19,9 @@ from fcm_jax.probe import outputs, svm
 from fcm_jax.probe.datasets import Item, collect
 from fcm_jax.probe.options import ProbeOptions
 from fcm_jax.probe.outputs import Trial
-from fcm_jax.probe.recipes import Recipe
 from fcm_jax.probe.scores import score
 from fcm_jax.probe.splits import Sides, choose_sides
+from fcm_jax.probe.variants import ProbeVariant
 from fcm_jax.runs.classifier import Classifier, Sampling
 from fcm_jax.text import format_count, format_list
 from fcm_jax.workers import with_progress
@@ -32,27 +32,27 @@ log = logging.getLogger(__name__)
 def run_probe(probe: ProbeOptions) -> dict[str, Any]:
     """Writes the classifier, `metrics.json` and `report.html`, and returns the metrics.
 
-    Every recipe meets the same split.
+    Every variant meets the same split.
     """
     probe.check()
-    out, named = probe.out.expanduser(), probe.recipes()
+    out, named = probe.out.expanduser(), probe.variants()
     outputs.check_folder(out)
     collection = collect(probe)
     sides = choose_sides(collection, probe)
-    for recipe in named.values():  # So that no table stops hours in, at its last row.
-        for name, _ in split_joined(recipe.backbone, recipe.layer):
+    for variant in named.values():  # So that no table stops hours in, at its last row.
+        for name, _ in split_joined(variant.backbone, variant.layer):
             find_weights(name, probe.weights)
     _announce(sides, collection.classes)
     out.mkdir(parents=True, exist_ok=True)
 
-    trials: dict[Recipe, Trial] = {}
-    for network, recipes in itertools.groupby(
-        dict.fromkeys(named.values()), lambda recipe: (recipe.backbone, recipe.layer)
+    trials: dict[ProbeVariant, Trial] = {}
+    for network, variants in itertools.groupby(
+        dict.fromkeys(named.values()), lambda variant: (variant.backbone, variant.layer)
     ):
         backbones = load_joined(network[0], probe.weights, network[1], probe.precision)
-        for recipe in recipes:
-            trials[recipe] = _try(probe, recipe, backbones, collection.classes, sides)
-    rows = {name: trials[recipe] for name, recipe in named.items()}
+        for variant in variants:
+            trials[variant] = _try(probe, variant, backbones, collection.classes, sides)
+    rows = {name: trials[variant] for name, variant in named.items()}
     return outputs.write(out, probe, collection, sides, rows)
 
 
@@ -72,25 +72,25 @@ def describe(
 
 def _try(
     probe: ProbeOptions,
-    recipe: Recipe,
+    variant: ProbeVariant,
     backbones: Sequence[Backbone],
     classes: tuple[str, ...],
     sides: Sides,
 ) -> Trial:
-    rows = describe(sides.train, backbones, recipe.training)
+    rows = describe(sides.train, backbones, variant.training)
     examples = svm.make_examples(sides.train, rows, probe.seed, sides.opposing)
     fit = svm.fit(examples, svm.COSTS if probe.c is None else [probe.c])
     decisions: Float[np.ndarray, "pictures K"] = np.zeros((0, len(classes)))
     if sides.test:
-        decisions = fit.linear.scores(describe(sides.test, backbones, recipe.testing))
+        decisions = fit.linear.scores(describe(sides.test, backbones, variant.testing))
     scores = score(decisions, np.array([item.label for item in sides.test], int), probe.ap)
     weights = str(probe.weights.expanduser().absolute()) if probe.weights else None
     layers = {getattr(backbone.module, "layer", None) for backbone in backbones} - {None}
     layer = layers.pop() if len(layers) == 1 else None
-    network = recipe.backbone, layer, joined_fingerprint(backbones), weights
+    network = variant.backbone, layer, joined_fingerprint(backbones), weights
     seen = identifiers(item.scene for item in sides.train)
-    classifier = Classifier(classes, fit.linear, recipe.testing, *network, seen, probe.precision)
-    return Trial(recipe, fit, classifier, decisions, scores)
+    classifier = Classifier(classes, fit.linear, variant.testing, *network, seen, probe.precision)
+    return Trial(variant, fit, classifier, decisions, scores)
 
 
 def _announce(sides: Sides, classes: Sequence[str]) -> None:

@@ -18,7 +18,7 @@ from fcm_jax import cache
 from fcm_jax.probe.datasets import Item
 from fcm_jax.probe.scores import score
 from fcm_jax.probe.splits import by_class
-from fcm_jax.runs.classifier import Linear
+from fcm_jax.runs.classifier import LinearSvms
 
 COSTS = (1.0, 0.3, 3.0, 0.1, 10.0)
 """The values of C that are tried. The earlier wins a tie, and the first serves if none can be."""
@@ -50,7 +50,7 @@ class Examples:
 class Fit:
     """Fitted SVMs, and how they were chosen."""
 
-    linear: Linear
+    linear: LinearSvms
     cost: float
     validation_map: float | None
     """Cross-validated on the training pictures; None if they are too few."""
@@ -111,7 +111,7 @@ def fit(examples: Examples, costs: Sequence[float] = COSTS) -> Fit:
     return Fit(dataclasses.replace(linear, sharpness=sharpness), costs[best], maps[best])
 
 
-def _fit_each_cost(examples: Examples, costs: Sequence[float]) -> list[Linear]:
+def _fit_each_cost(examples: Examples, costs: Sequence[float]) -> list[LinearSvms]:
     _, repeats, width = examples.rows.shape
     labels, weights, opposes = (
         np.repeat(array, repeats)
@@ -132,7 +132,9 @@ def _fit_each_cost(examples: Examples, costs: Sequence[float]) -> list[Linear]:
         kernel = np.concatenate([svm.coef_ for svm in svms]).T
         kernel = kernel if basis is None else basis @ kernel
         bias = np.concatenate([svm.intercept_ for svm in svms]) - mean @ kernel
-        fitted.append(Linear(kernel.astype(np.float32), bias.astype(np.float32), _USUAL_SHARPNESS))
+        fitted.append(
+            LinearSvms(kernel.astype(np.float32), bias.astype(np.float32), _USUAL_SHARPNESS)
+        )
     return fitted
 
 

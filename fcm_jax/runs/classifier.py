@@ -29,7 +29,7 @@ class Sampling:
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Linear:
+class LinearSvms:
     """One linear SVM per class."""
 
     kernel: Float[np.ndarray, "E K"]
@@ -49,7 +49,7 @@ class Classifier:
     """All that it takes to score a picture, but for the backbone's weights."""
 
     classes: tuple[str, ...]
-    linear: Linear
+    linear: LinearSvms
     sampling: Sampling
     backbone: str
     """Several are joined by a plus sign, and so are their fingerprints."""
@@ -119,5 +119,6 @@ def _parse(path: Path) -> Classifier:
     if not (fits and all(np.isfinite(array).all() for array in (kernel, bias, sharpness))):
         raise ValueError("the weights do not fit the classes")
     converter = cattrs.Converter()
-    converter.register_structure_hook(Linear, lambda *_: Linear(kernel, bias, sharpness.item()))
+    linear = LinearSvms(kernel, bias, sharpness.item())
+    converter.register_structure_hook(LinearSvms, lambda *_: linear)
     return converter.structure(settings | {"linear": None}, Classifier)

@@ -17,10 +17,10 @@ from fcm_jax.errors import InputError
 from fcm_jax.files import reading
 from fcm_jax.inference.probe_model import ProbeModel
 from fcm_jax.pretrained import features
-from fcm_jax.probe.recipes import PAPER_ROWS, paper_rows
+from fcm_jax.probe.variants import PAPER_ROWS, paper_rows
 from fcm_jax.runs.classifier import (
     FORMAT_VERSION,
-    Linear,
+    LinearSvms,
     is_classifier,
     load_classifier,
     save_classifier,
@@ -208,7 +208,7 @@ def test_a_classifier_that_cannot_be_trusted_is_refused(tmp_path, monkeypatch):
 
 def test_a_probes_class_named_other_is_label_zero(tmp_path, monkeypatch):
     classes = ("fur", "Other", "wood")
-    three = {"classes": classes, "linear": Linear(np.zeros((512, 3)), np.zeros(3), 1)}
+    three = {"classes": classes, "linear": LinearSvms(np.zeros((512, 3)), np.zeros(3), 1)}
     save_classifier(tmp_path, dataclasses.replace(load_classifier(FIXTURE), **three))
     monkeypatch.setattr(ProbeModel, "probabilities", lambda *_: np.array([[[0.1, 0.7, 0.2]]]))
     prediction = fcm_jax.Predictor.load(tmp_path).predict(np.zeros((9, 9, 3), np.uint8))

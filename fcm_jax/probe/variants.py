@@ -1,4 +1,4 @@
-"""What turns a picture into an SVM's input, and the 14 such recipes of the paper's Table 1."""
+"""What turns a picture into an SVM's input, and the 14 such variants of the paper's Table 1."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ WEIGHTS_BACKBONE = "dinov2-base"
 
 
 @dataclasses.dataclass(frozen=True)
-class Recipe:
+class ProbeVariant:
     """A backbone and a way of sampling. With `test_pool` "none", tests are not augmented."""
 
     backbone: str = DEFAULT_BACKBONE
@@ -52,26 +52,26 @@ class Recipe:
 
 # Kalliatakis et al. letter the rows of Table 1 from m to z, and the same rows of Table 2 from a.
 PAPER_ROWS = {
-    "m": Recipe("cnn-f", "crop", "separate", "sum"),
-    "n": Recipe("cnn-s", "crop", "separate", "sum"),
-    "o": Recipe("cnn-m"),
-    "p": Recipe("cnn-m", "crop", "separate", "sum"),
-    "q": Recipe("cnn-m", "crop", "separate", "max"),
-    "r": Recipe("cnn-m", "crop", "sum", "sum"),
-    "s": Recipe("cnn-m", "crop", "stack", "stack"),
-    "t": Recipe("cnn-m", "crop", "separate", "none"),
-    "u": Recipe("cnn-m", "flip", "separate", "none"),
-    "v": Recipe("cnn-m", grey=True),
-    "w": Recipe("cnn-m", "crop", "separate", "sum", grey=True),
-    "x": Recipe("cnn-m-2048", "crop", "separate", "sum"),
-    "y": Recipe("cnn-m-1024", "crop", "separate", "sum"),
-    "z": Recipe("cnn-m-128", "crop", "separate", "sum"),
+    "m": ProbeVariant("cnn-f", "crop", "separate", "sum"),
+    "n": ProbeVariant("cnn-s", "crop", "separate", "sum"),
+    "o": ProbeVariant("cnn-m"),
+    "p": ProbeVariant("cnn-m", "crop", "separate", "sum"),
+    "q": ProbeVariant("cnn-m", "crop", "separate", "max"),
+    "r": ProbeVariant("cnn-m", "crop", "sum", "sum"),
+    "s": ProbeVariant("cnn-m", "crop", "stack", "stack"),
+    "t": ProbeVariant("cnn-m", "crop", "separate", "none"),
+    "u": ProbeVariant("cnn-m", "flip", "separate", "none"),
+    "v": ProbeVariant("cnn-m", grey=True),
+    "w": ProbeVariant("cnn-m", "crop", "separate", "sum", grey=True),
+    "x": ProbeVariant("cnn-m-2048", "crop", "separate", "sum"),
+    "y": ProbeVariant("cnn-m-1024", "crop", "separate", "sum"),
+    "z": ProbeVariant("cnn-m-128", "crop", "separate", "sum"),
 }
 
 
 def paper_rows(
     names: Sequence[str], backbone: str | None = None, layer: Layer | None = None
-) -> dict[str, Recipe]:
+) -> dict[str, ProbeVariant]:
     """The rows named by letter or as "all", on the paper's networks or else all on `backbone`."""
     letters = [part.strip("() ").lower() for name in names for part in name.split(",") if part]
     if unknown := [letter for letter in letters if letter not in (*PAPER_ROWS, "all")]:
