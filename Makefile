@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+MOST_LINES := 22000
+MOST_FILES := 16
 
-.PHONY: demo test lint
+.PHONY: demo quick test lint
 
 # The small first run, which is what a CPU with no dataset trains.
 demo: .venv/installed
@@ -12,6 +14,9 @@ demo: .venv/installed
 	$(BIN)/fcm predict runs/demo/scenes --checkpoint runs/demo --out runs/demo/maps
 	$(BIN)/python eval.py --checkpoint runs/demo
 
+quick: .venv/installed-for-tests
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile -m 'not slow and not network'
+
 test: .venv/installed-for-tests
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
@@ -20,6 +25,10 @@ lint: .venv/installed-for-tests
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	@find fcm_jax -name '*.py' -exec cat {} + | awk 'END { \
+		print "fcm_jax has " NR " lines, of at most $(MOST_LINES)."; exit NR > $(MOST_LINES) }'
+	@find fcm_jax -name '*.py' | sed 's|/[^/]*$$||' | sort | uniq -c | awk '$$1 > $(MOST_FILES) { \
+		print $$2 " has " $$1 " source files, of at most $(MOST_FILES)."; over = 1 } END { exit over }'
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv || { rm -rf .venv; exit 1; }

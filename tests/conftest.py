@@ -4,6 +4,54 @@ from pathlib import Path
 
 import pytest
 
+# Tests are marked by how their ids begin, below tests/. Single tests may carry their own marks.
+NETWORK = (
+    "export/",
+    "models/test_baselines.py",
+    "pretrained/test_quantization.py",
+    "pretrained/test_siglip2.py",
+    "pretrained/test_weights.py",
+    "runs/test_shipped.py",
+    "training/test_pretrained_models.py",
+    "training/test_segmenter.py",
+    "words/",
+)
+SLOW = (
+    "cli/test_main.py",
+    "cli/test_predict.py",
+    "cli/test_synth.py",
+    "data/test_cache.py",
+    "data/test_cutting.py",
+    "data/test_sources.py::test_synthetic",
+    "data/test_tfds_builder.py",
+    "evaluation/test_evaluate.py",
+    "inference/test_video.py",
+    "models/test_cpu_kernel.py",
+    "models/test_fcm.py",
+    "models/test_two_stream.py",
+    "pretrained/test_backbones.py",
+    "pretrained/test_matconvnet.py",
+    "reporting/test_publication.py",
+    "runs/test_stored.py",
+    "synthesis/test_look_alikes.py",
+    "synthesis/test_scenes.py",
+    "test_api.py",
+    "training/test_faults.py",
+    "training/test_first_run.py",
+    "training/test_run.py",
+)
+SLOW_FIXTURES = {"real_data", "toy_run"}
+
+
+@pytest.hookimpl(tryfirst=True)  # before `-m` selects
+def pytest_collection_modifyitems(items):
+    for item in items:
+        name = item.nodeid.removeprefix("tests/")
+        if name.startswith(NETWORK):
+            item.add_marker("network")
+        if name.startswith(SLOW) or SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker("slow")
+
 
 @pytest.fixture(scope="session", autouse=True)
 def private_folders(tmp_path_factory):
