@@ -106,7 +106,6 @@ def test_synthetic_names_rendered_scenes_unless_a_folder_has_that_name(folder, m
     assert len(collect([Path("synthetic")], test).train) == 8
 
 
-@pytest.mark.slow
 def test_the_real_datasets_share_their_classes(real_data):
     found = collect([real_data / "fmd"], real_data / "trashnet")
     assert found.classes == ("glass", "metal", "paper", "plastic")

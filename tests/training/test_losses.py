@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import scipy.special
 
-from fcm_jax.training.losses import OTHER_IN_A_SET, tally, training_loss
+from fcm_jax.training.losses import tally, training_loss
 
 # Other, Fabric and Leather; then Fabric|Leather and Fabric|other.
 MEMBERS = np.vstack([np.eye(3), [[0, 1, 1], [1, 1, 0]]]).astype(bool)
@@ -16,7 +16,7 @@ def targets(label):
 
 @pytest.mark.parametrize(
     ("label", "probability"),
-    [(2, P[:, 2]), (3, P[:, 1] + P[:, 2]), (4, OTHER_IN_A_SET * P[:, 0] + P[:, 1])],
+    [(2, P[:, 2]), (3, P[:, 1] + P[:, 2]), (4, 0.6 * P[:, 0] + P[:, 1])],
 )
 @pytest.mark.parametrize("q", [0, 0.4])
 def test_a_sets_probability_is_the_sum_of_its_members(label, probability, q):
