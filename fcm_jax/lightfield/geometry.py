@@ -36,6 +36,18 @@ def slice_indices(n: int) -> Int[np.ndarray, "4 n"]:
     return _numbered_grid(n, False)[*np.moveaxis(slice_positions(n), -1, 0)]
 
 
+def as_light_field(given: np.ndarray) -> LightField:
+    """Checks a user's array. A photograph becomes a light field of one view."""
+    array = np.asarray(given)
+    is_colour = array.ndim in (3, 5) and array.shape[-1] == 3
+    if array.dtype != np.uint8 or not is_colour or not array.size:
+        raise InputError(
+            f"a light field is uint8[U, V, H, W, 3] and a photograph uint8[H, W, 3], but this is "
+            f"{array.dtype}{list(array.shape)}. `read_light_field` converts files of other forms."
+        )
+    return array if array.ndim == 5 else array[None, None]
+
+
 def central_view(light_field: LightField) -> Picture:
     """The view that label maps belong to. On an even grid, the one just past the middle."""
     return light_field[light_field.shape[0] // 2, light_field.shape[1] // 2]

@@ -1,0 +1,137 @@
+"""Matching the views of a light field in JAX: a plane sweep, then semi-global matching.
+
+The views lie along eight arms around the centre. A point beside a nearer object is hidden from one
+side of the grid only, so the four adjacent arms that agree best may speak for all. Semi-global
+matching (Hirschmüller, 2008) then carries disparity across smooth surfaces, up to their edges.
+"""
+
+import functools
+import itertools
+from typing import TypeAlias
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+Plane: TypeAlias = Float[Array, "H W"]
+Colours: TypeAlias = Float[Array, "3 H W"]
+Volume: TypeAlias = Float[Array, "H levels W"]
+
+ARMS = ((0, 1), (1, 1), (1, 0), (1, -1), (0, -1), (-1, -1), (-1, 0), (-1, 1))
+LEVELS = 32
+MARGIN = 33
+"""Pixels added around each view. Views are shifted by less than this."""
+
+# A view's cost runs from 0 to 1. Differences of brightness are in units of the noise.
+_MISMATCH = 2.0  # the difference that costs a half
+_OCCLUSION_COST = 0.15
+_SLOPE_COST = 0.18  # of one level between neighbouring pixels
+_JUMP_COST = 0.5  # added for more than one level, where the colour does not change
+_EDGE = 8.0  # the change of colour that halves the cost of a jump
+_ROW_WEIGHT = 0.2
+_SAME_SURFACE = 1.5  # levels
+_SMOOTHING_DISTANCES = (1, 2, 4, 2, 1)
+
+
+@jax.jit
+def match(
+    views: Float[Array, "views rows columns"],
+    offsets: Float[Array, "views 2"],
+    levels: Float[Array, " levels"],
+    colours: Colours,
+) -> tuple[Plane, Plane]:
+    """Each pixel's disparity, and the share of the views' disagreement that it explains.
+
+    Args:
+        views: Grey, with a `MARGIN`: one ring of `ARMS` after another, and last the centre.
+        offsets: How far each view moves down and right, in pixels, at a disparity of 1.
+        levels: The evenly spaced disparities to try.
+        colours: The central view, whose edges are where disparity may jump.
+    """
+    costs = jax.lax.map(lambda level: _cost(views, level * offsets), levels).swapaxes(0, 1)
+    # The columns add up what the rows found, so that every pixel hears from the whole picture.
+    along_rows = _along_columns(costs.T, colours.swapaxes(1, 2)).T
+    totals = _along_columns(_ROW_WEIGHT * (along_rows + costs), colours)
+    best = jnp.clip(totals.argmin(axis=1), 1, LEVELS - 2)
+    below, at, above = (
+        jnp.take_along_axis(costs, best[:, None] + step, axis=1)[:, 0] for step in (-1, 0, 1)
+    )
+    # The lowest point of a parabola through the three costs, at most one level away.
+    curvature = jnp.maximum(below + above - 2 * at, jnp.abs(below - above) / 2) + 0.003
+    level = _smoothed(best + (below - above) / (2 * curvature), curvature)
+    explained = 1 - _local_mean(at) / (_local_mean(costs.mean(axis=1)) + 1e-3)
+    return levels[0] + level * (levels[1] - levels[0]), jnp.clip(explained, 0, 1)
+
+
+def _cost(views: Float[Array, "views rows columns"], shifts: Float[Array, "views 2"]) -> Plane:
+    """How badly the shifted views match the centre."""
+    count = len(views) - 1
+    centre = _shifted(views, count, shifts[count])
+
+    def of_view(index: Array) -> Plane:
+        squared = (_shifted(views, index, shifts[index]) - centre) ** 2
+        return squared / (squared + _MISMATCH**2)
+
+    costs = jax.lax.map(of_view, jnp.arange(count))
+    arms = [sum(costs[view] for view in range(arm, count, 8)) / count for arm in range(8)]
+    halves = [2 * sum(arms[(first + arm) % 8] for arm in range(4)) for first in range(8)]
+    return jnp.minimum(sum(arms), functools.reduce(jnp.minimum, halves) + _OCCLUSION_COST)
+
+
+def _shifted(views: Array, index: Array | int, shift: Float[Array, "2"]) -> Plane:
+    """One view, read `shift` further on through a quadratic B-spline.
+
+    That blurs alike at every shift. Linear interpolation would favour half pixels, where it
+    removes most noise.
+    """
+    shape = (1, views.shape[1] - 2 * MARGIN, views.shape[2] - 2 * MARGIN)
+    whole = jnp.round(shift)
+    part, (top, left) = shift - whole, whole.astype(int) + MARGIN - 1
+    taps = (0.5 - part) ** 2 / 2, 0.75 - part**2, (0.5 + part) ** 2 / 2
+    total = jnp.zeros(shape)
+    # Nine slices vectorise on a CPU. One slice that is cut again does not, and nor does a gather.
+    for y, x in itertools.product(range(3), repeat=2):
+        window = jax.lax.dynamic_slice(views, (index, top + y, left + x), shape)
+        total += taps[y][0] * taps[x][1] * window
+    return total[0]
+
+
+def _along_columns(costs: Volume, colours: Colours) -> Volume:
+    """The cost of the cheapest path down each column that gives a pixel each level."""
+
+    def extend(paths: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
+        cost, jump = row
+        paths -= paths.min(axis=0)
+        beside = jnp.pad(paths, ((1, 1), (0, 0)), constant_values=jnp.inf)
+        slope = jnp.minimum(beside[:-2], beside[2:]) + _SLOPE_COST
+        paths = cost + jnp.minimum(jnp.minimum(paths, slope), jump)
+        return paths, paths
+
+    edges = jnp.pad(jnp.abs(jnp.diff(colours, axis=1)).sum(axis=0), ((1, 1), (0, 0)))
+    jumps = _SLOPE_COST + _JUMP_COST / (1 + (edges / _EDGE) ** 2)
+    start = jnp.zeros_like(costs[0])
+    _, down = jax.lax.scan(extend, start, (costs, jumps[:-1]))
+    _, up = jax.lax.scan(extend, start, (costs, jumps[1:]), reverse=True)
+    return down + up - costs
+
+
+def _smoothed(measured: Plane, curvature: Plane) -> Plane:
+    """Averages levels within each surface. Where the cost curves sharply, they are kept."""
+    level, weight = measured, curvature**1.5
+    own = 5 * weight * curvature
+    for distance in _SMOOTHING_DISTANCES:
+        others = _neighbours(level, distance)
+        weights = _neighbours(weight, distance) / (1 + ((others - level) / _SAME_SURFACE) ** 4)
+        level = ((weights * others).sum(axis=0) + own * measured) / (weights.sum(axis=0) + own)
+        weight = weights.mean(axis=0)
+    return level
+
+
+def _local_mean(plane: Plane) -> Plane:
+    return _neighbours(_neighbours(plane, 1).mean(axis=0), 2).mean(axis=0)
+
+
+def _neighbours(plane: Plane, distance: int) -> Float[Array, "9 H W"]:
+    (height, width), padded = plane.shape, jnp.pad(plane, distance, "edge")
+    corners = itertools.product((0, distance, 2 * distance), repeat=2)
+    return jnp.stack([padded[top : top + height, left : left + width] for top, left in corners])
