@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from fcm_jax.inference.loading import load
     from fcm_jax.inference.prediction import Prediction
     from fcm_jax.inference.predictor import Predictor
+    from fcm_jax.lightfield.disparity import estimate_disparity
     from fcm_jax.models.base import Model, Outputs
 
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "Outputs",
     "Prediction",
     "Predictor",
+    "estimate_disparity",
     "evaluate",
     "load",
     "read_light_field",
@@ -34,6 +36,7 @@ _HOMES = {
     "Outputs": "models.base",
     "Prediction": "inference.prediction",
     "Predictor": "inference.predictor",
+    "estimate_disparity": "lightfield.disparity",
     "evaluate": "api",
     "load": "inference.loading",
     "read_light_field": "files.reading",

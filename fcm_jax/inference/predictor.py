@@ -16,7 +16,7 @@ from fcm_jax.inference.loading import load
 from fcm_jax.inference.prediction import Prediction
 from fcm_jax.inference.temporal_smoothing import steady_maps
 from fcm_jax.inference.trained import TrainedModel, TrainedRun
-from fcm_jax.lightfield.geometry import central_view, crop_grid, view_positions
+from fcm_jax.lightfield.geometry import as_light_field, central_view, crop_grid, view_positions
 from fcm_jax.lightfield.parallax import combine_view_axes, find_disorder, measure_parallax
 from fcm_jax.lightfield.types import LightField, Picture, ReadOptions
 from fcm_jax.workers import prefetch
@@ -96,7 +96,7 @@ class Predictor:
         """The map of each frame of a video file or of a camera's arrays, with no flicker."""
         if isinstance(frames, str | os.PathLike):
             frames = (frame.picture for frame in read_frames(Path(frames)))
-        arrays = (_as_light_field(np.array(frame)) for frame in frames)
+        arrays = (as_light_field(np.array(frame)) for frame in frames)
         return steady_maps(lambda frame: self._predict(frame, refine, None), arrays)
 
     def _predict_one(self, light_field: Input, refine: bool, options: ReadOptions) -> Prediction:
@@ -109,7 +109,7 @@ class Predictor:
                 raise InputError(f"{path}: {error}") from error
             notes = (*found.notes, *reading.warnings)
             return dataclasses.replace(found, notes=notes, opaque=reading.opaque)
-        return self._predict(_as_light_field(light_field), refine, None)
+        return self._predict(as_light_field(light_field), refine, None)
 
     def _predict(self, light_field: LightField, refine: bool, view_axes: str | None) -> Prediction:
         (rows, columns), side = light_field.shape[:2], self.model.views
@@ -163,18 +163,3 @@ def disparity_note(
 def _own_copy(given: Input) -> Input:
     """A camera's driver may fill one buffer again while its last frame is still being read."""
     return given.copy() if isinstance(given, np.ndarray) else given
-
-
-def _as_light_field(given: np.ndarray) -> LightField:
-    array = np.asarray(given)
-    if (
-        array.dtype != np.uint8
-        or array.ndim not in (3, 5)
-        or array.shape[-1] != 3
-        or not array.size
-    ):
-        raise InputError(
-            f"a light field is uint8[U, V, H, W, 3] and a photograph uint8[H, W, 3], but this is "
-            f"{array.dtype}{list(array.shape)}. `read_light_field` converts files of other forms."
-        )
-    return array if array.ndim == 5 else array[None, None]

@@ -52,6 +52,7 @@ def match(
     # The columns add up what the rows found, so that every pixel hears from the whole picture.
     along_rows = _along_columns(costs.T, colours.swapaxes(1, 2)).T
     totals = _along_columns(_ROW_WEIGHT * (along_rows + costs), colours)
+    totals += 1e-4 * jnp.abs(jnp.arange(LEVELS) - LEVELS // 2)[:, None]  # ties go to the middle
     best = jnp.clip(totals.argmin(axis=1), 1, LEVELS - 2)
     below, at, above = (
         jnp.take_along_axis(costs, best[:, None] + step, axis=1)[:, 0] for step in (-1, 0, 1)
@@ -59,7 +60,8 @@ def match(
     # The lowest point of a parabola through the three costs, at most one level away.
     curvature = jnp.maximum(below + above - 2 * at, jnp.abs(below - above) / 2) + 0.003
     level = _smoothed(best + (below - above) / (2 * curvature), curvature)
-    explained = 1 - _local_mean(at) / (_local_mean(costs.mean(axis=1)) + 1e-3)
+    typical = _local_mean(costs.mean(axis=1))
+    explained = (typical - _local_mean(at)) / (typical + 0.01)
     return levels[0] + level * (levels[1] - levels[0]), jnp.clip(explained, 0, 1)
 
 

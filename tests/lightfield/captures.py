@@ -39,6 +39,15 @@ def capture(grid=(5, 5), size=(48, 64), disparity=0.5, seed=0, noise=0.0, **look
     return to_bytes(views)
 
 
+def disc_before_wall(grid=(5, 5), near=1.0, far=-0.5, size=(96, 128), **look):
+    """A light field, and where each of its views shows the disc."""
+    disc, wall = capture(grid, size, near, 1, **look), capture(grid, size, far, 2, **look)
+    row, column, y, x = np.indices(disc.shape[:4], sparse=True)
+    y, x = y - near * (row - grid[0] // 2), x - near * (column - grid[1] // 2)
+    inside = np.hypot(y - size[0] / 2, x - size[1] / 2) < min(size) / 3.5
+    return np.where(inside[..., None], disc, wall), inside
+
+
 def vignetted(light_field):
     """Black corner views and dim edge views, as behind a round aperture."""
     rows, columns = (np.linspace(-1, 1, side) for side in light_field.shape[:2])
