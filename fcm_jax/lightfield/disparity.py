@@ -19,7 +19,7 @@ _COARSE_SIZE = (96, 128)  # the same for all pictures, so that it is compiled on
 _WIDEST_SEARCH = 10.0  # pixels per view, or a fiftieth of the longer side if that is more
 _WIDEST_REACH = 4  # views from the centre
 _LARGEST_STEP = 0.6  # pixels that the outermost view may move from one level to the next
-_LUMA = np.float32([[0.299, 0.587, 0.114]])
+_LUMA = np.array([[0.299, 0.587, 0.114]])
 
 
 class Geometry(NamedTuple):
@@ -110,16 +110,17 @@ def _match(
         return np.pad(fine, stereo.MARGIN, "edge")
 
     colours = cv2.GaussianBlur(shrink(central_view(light_field), *size), (0, 0), blur) / noise
-    maps = stereo.match(
+    disparity, *costs = stereo.match(
         np.stack([detail(grey) for grey in greys]),
         np.float32(offsets * np.divide(size, light_field.shape[2:4])),
         np.float32(levels),
         np.moveaxis(colours, -1, 0),
     )
-    return Geometry(*map(np.asarray, maps))
+    least, typical = (cv2.GaussianBlur(np.asarray(cost), (0, 0), 2) for cost in costs)
+    return Geometry(np.asarray(disparity), np.clip((typical - least) / (typical + 0.01), 0, 1))
 
 
 def measure_grain(grey: Float32[np.ndarray, "H W"]) -> float:
     """The deviation of a picture's finest detail: its noise, or more if it is finely textured."""
-    curve = np.float32([1, -2, 1])
+    curve = np.array([1.0, -2.0, 1.0])
     return 1.48 * float(np.median(np.abs(cv2.sepFilter2D(grey, -1, curve, curve)[::2, ::2]))) / 6

@@ -15,6 +15,7 @@ from jaxtyping import Array, Float
 
 Plane: TypeAlias = Float[Array, "H W"]
 Colours: TypeAlias = Float[Array, "3 H W"]
+Shape: TypeAlias = tuple[int, ...]
 Volume: TypeAlias = Float[Array, "H levels W"]
 
 ARMS = ((0, 1), (1, 1), (1, 0), (1, -1), (0, -1), (-1, -1), (-1, 0), (-1, 1))
@@ -39,8 +40,8 @@ def match(
     offsets: Float[Array, "views 2"],
     levels: Float[Array, " levels"],
     colours: Colours,
-) -> tuple[Plane, Plane]:
-    """Each pixel's disparity, and the share of the views' disagreement that it explains.
+) -> tuple[Plane, Plane, Plane]:
+    """Each pixel's disparity, its cost there, and its mean cost over all levels.
 
     Args:
         views: Grey, with a `MARGIN`: one ring of `ARMS` after another, and last the centre.
@@ -60,9 +61,7 @@ def match(
     # The lowest point of a parabola through the three costs, at most one level away.
     curvature = jnp.maximum(below + above - 2 * at, jnp.abs(below - above) / 2) + 0.003
     level = _smoothed(best + (below - above) / (2 * curvature), curvature)
-    typical = _local_mean(costs.mean(axis=1))
-    explained = (typical - _local_mean(at)) / (typical + 0.01)
-    return levels[0] + level * (levels[1] - levels[0]), jnp.clip(explained, 0, 1)
+    return levels[0] + level * (levels[1] - levels[0]), at, costs.mean(axis=1)
 
 
 def _cost(views: Float[Array, "views rows columns"], shifts: Float[Array, "views 2"]) -> Plane:
@@ -86,16 +85,14 @@ def _shifted(views: Array, index: Array | int, shift: Float[Array, "2"]) -> Plan
     That blurs alike at every shift. Linear interpolation would favour half pixels, where it
     removes most noise.
     """
-    shape = (1, views.shape[1] - 2 * MARGIN, views.shape[2] - 2 * MARGIN)
+    shape = (views.shape[1] - 2 * MARGIN, views.shape[2] - 2 * MARGIN)
     whole = jnp.round(shift)
     part, (top, left) = shift - whole, whole.astype(int) + MARGIN - 1
     taps = (0.5 - part) ** 2 / 2, 0.75 - part**2, (0.5 + part) ** 2 / 2
     total = jnp.zeros(shape)
-    # Nine slices vectorise on a CPU. One slice that is cut again does not, and nor does a gather.
     for y, x in itertools.product(range(3), repeat=2):
-        window = jax.lax.dynamic_slice(views, (index, top + y, left + x), shape)
-        total += taps[y][0] * taps[x][1] * window
-    return total[0]
+        total += taps[y][0] * taps[x][1] * _window(views, index, top + y, left + x, shape)
+    return total
 
 
 def _along_columns(costs: Volume, colours: Colours) -> Volume:
@@ -119,21 +116,24 @@ def _along_columns(costs: Volume, colours: Colours) -> Volume:
 
 def _smoothed(measured: Plane, curvature: Plane) -> Plane:
     """Averages levels within each surface. Where the cost curves sharply, they are kept."""
-    level, weight = measured, curvature**1.5
-    own = 5 * weight * curvature
-    for distance in _SMOOTHING_DISTANCES:
-        others = _neighbours(level, distance)
-        weights = _neighbours(weight, distance) / (1 + ((others - level) / _SAME_SURFACE) ** 4)
-        level = ((weights * others).sum(axis=0) + own * measured) / (weights.sum(axis=0) + own)
-        weight = weights.mean(axis=0)
-    return level
+    weight = curvature * jnp.sqrt(curvature)
+    own, border = 5 * weight * curvature, max(_SMOOTHING_DISTANCES)
+
+    def average(state: tuple[Plane, Plane], distance: Array) -> tuple[tuple[Plane, Plane], None]:
+        level, padded = state[0], jnp.pad(jnp.stack(state), ((0,), (border,), (border,)), "edge")
+        total = weights = jnp.zeros_like(level)
+        for y, x in itertools.product((-1, 0, 1), repeat=2):
+            top, left = border + y * distance, border + x * distance
+            other, weight = (_window(padded, k, top, left, level.shape) for k in range(2))
+            weight /= 1 + ((other - level) / _SAME_SURFACE) ** 4
+            total, weights = total + weight * other, weights + weight
+        return ((total + own * measured) / (weights + own), weights / 9), None
+
+    return jax.lax.scan(average, (measured, weight), jnp.array(_SMOOTHING_DISTANCES))[0][0]
 
 
-def _local_mean(plane: Plane) -> Plane:
-    return _neighbours(_neighbours(plane, 1).mean(axis=0), 2).mean(axis=0)
-
-
-def _neighbours(plane: Plane, distance: int) -> Float[Array, "9 H W"]:
-    (height, width), padded = plane.shape, jnp.pad(plane, distance, "edge")
-    corners = itertools.product((0, distance, 2 * distance), repeat=2)
-    return jnp.stack([padded[top : top + height, left : left + width] for top, left in corners])
+def _window(planes: Array, index: Array | int, top: Array, left: Array, shape: Shape) -> Plane:
+    """Slices like this vectorise on a CPU. One that is cut again does not, and nor do gathers."""
+    return jax.lax.dynamic_slice(
+        planes, (index, top, left), (1, *shape), allow_negative_indices=False
+    )[0]

@@ -29,5 +29,5 @@ def _places(
     offset: tuple[int, int], disparity: Float32[np.ndarray, "H W"]
 ) -> tuple[Float32[np.ndarray, "H W"], Float32[np.ndarray, "H W"]]:
     """The y and x at which a view shows each pixel of the central one."""
-    y, x = np.indices(disparity.shape, np.float32, sparse=True)
-    return y + disparity * float(offset[0]), x + disparity * float(offset[1])
+    y, x = (np.arange(side, dtype=np.float32) for side in disparity.shape)
+    return y[:, None] + disparity * float(offset[0]), x + disparity * float(offset[1])
