@@ -19,13 +19,17 @@ def keep_compiled_programs() -> None:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
 
 
-def tune_for_training() -> None:
-    """Call before JAX compiles anything."""
+def tune_for_training(alone: bool = True) -> None:
+    """Call before JAX compiles anything. A process among several keeps no compiled programs.
+
+    Only process 0 would have them, and on GPUs the others would wait for it to compile for ever.
+    """
     # Orbax logs tracebacks of the errors that it then raises, and those get a message of their own.
     logging.getLogger("absl").setLevel(logging.CRITICAL)
     sys.unraisablehook = _report_unless_abandoned
     keep_freed_memory()
-    keep_compiled_programs()
+    if alone:
+        keep_compiled_programs()
 
 
 def keep_freed_memory() -> None:

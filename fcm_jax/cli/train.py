@@ -27,7 +27,7 @@ class Arguments(TrainOptions):
 
 def main(argv: list[str]) -> int:
     arguments = tyro.cli(Arguments, args=argv, prog="fcm train")
-    process.tune_for_training()
+    process.tune_for_training(alone=arguments.coordinator is None)
     _join_hosts(arguments)
     from fcm_jax.training.resolve import train
 
