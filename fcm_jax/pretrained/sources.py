@@ -15,6 +15,7 @@ from fcm_jax.pretrained.spec import HubFile
 log = logging.getLogger(__name__)
 
 HUB_FILE = "model.safetensors"
+_ATTEMPTS = 3  # The hub's client resumes a file, but gives up if a request before it is dropped.
 
 
 def find_weights(name: str, given: Path | None = None, hub_file: str = HUB_FILE) -> Path:
@@ -44,12 +45,14 @@ def find_weights(name: str, given: Path | None = None, hub_file: str = HUB_FILE)
     remedy = f"Fetch {address} and save it as {placed}."
     if isinstance(source, str):
         raise InputError(f"the weights of {name} are {licence}. {remedy}")
-    try:
-        return _download(source, hub_file, licence)
-    except Exception as error:  # The hub's HTTP client, and so its errors, vary by release.
-        raise InputError(
-            f"the weights of {name} could not be downloaded ({type(error).__name__}). {remedy}"
-        ) from error
+    for _ in range(_ATTEMPTS):
+        try:
+            return _download(source, hub_file, licence)
+        except Exception as error:  # The hub's HTTP client, and so its errors, vary by release.
+            last = error
+    raise InputError(
+        f"the weights of {name} could not be downloaded ({type(last).__name__}). {remedy}"
+    ) from last
 
 
 def _download(source: HubFile, hub_file: str, licence: str) -> Path:
@@ -57,7 +60,7 @@ def _download(source: HubFile, hub_file: str, licence: str) -> Path:
     cached = huggingface_hub.try_to_load_from_cache(repository, hub_file, revision=revision)
     if isinstance(cached, str):
         return Path(cached)
-    # One request with no retries first, so that a machine with no network hears at once.
+    # One request with no retries first, so that a machine with no network hears soon.
     address = huggingface_hub.hf_hub_url(repository, hub_file, revision=revision)
     try:
         size = huggingface_hub.get_hf_file_metadata(address, timeout=HF_HUB_ETAG_TIMEOUT).size or 0

@@ -151,13 +151,18 @@ def test_wrong_and_damaged_weights_are_refused(tmp_path):
             load_backbone(name, tmp_path / HUB_FILE)
 
 
-def test_the_pinned_revision_is_fetched_after_too_many_requests(tmp_path):
+@pytest.mark.slow
+@pytest.mark.parametrize("answers", [[429, 429], ["drop"], [200, "drop", 200, 200, "drop"]])
+def test_the_pinned_revision_is_fetched_through_a_bad_connection(tmp_path, answers):
     revision, asked = BACKBONES["resnet-18"].source.revision, []
+    script = iter(answers)
 
     class Hub(http.server.BaseHTTPRequestHandler):
         def do_HEAD(self):
             asked.append(self.path)
-            self.send_response(429 if len(asked) <= 2 else 200)
+            if (status := next(script, 200)) == "drop":
+                return False
+            self.send_response(status)
             for name, value in {
                 "X-Repo-Commit": revision,
                 "ETag": "e",
@@ -165,10 +170,11 @@ def test_the_pinned_revision_is_fetched_after_too_many_requests(tmp_path):
             }.items():
                 self.send_header(name, str(value))
             self.end_headers()
+            return True
 
         def do_GET(self):
-            self.do_HEAD()
-            self.wfile.write(b"ok")
+            if self.do_HEAD():
+                self.wfile.write(b"ok")
 
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
