@@ -5,10 +5,12 @@ import hashlib
 import itertools
 import json
 import logging
+import math
 
 import numpy as np
 
 from fcm_jax.data.duplicates import group_copies
+from fcm_jax.data.patches import grid_patches
 from fcm_jax.data.sampling.points import draw_points
 from fcm_jax.data.sampling.windows import Sampler, make_sampler
 from fcm_jax.data.scenes import SceneSet
@@ -72,6 +74,15 @@ def record_data(
     )
 
 
+def has_only_scribbles(scenes: SceneSet, patch_size: int) -> bool:
+    """Whether most of every scene is unknown, so that fewer than two classes have a patch."""
+    for index, scene in enumerate(scenes.scenes):
+        if 2 * scenes.label_counts(index).sum() > math.prod(scene.size):
+            return False
+    patches = grid_patches(scenes, range(len(scenes.scenes)), patch_size)
+    return len(np.unique(patches[:, 3])) < 2
+
+
 def train_every_class(scenes: SceneSet, split: Split, test_is_fixed: bool) -> Split:
     """Moves a scene to training if it shows a class, or "other", that no training scene does."""
     names, index = (OTHER_NAME, *scenes.classes), {s.name: i for i, s in enumerate(scenes.scenes)}
@@ -85,7 +96,8 @@ def train_every_class(scenes: SceneSet, split: Split, test_is_fixed: bool) -> Sp
     for name in spare:
         if new := shown(name) - trained:
             log.info(
-                f"{name} trains, since no other training scene has {format_list(sorted(new))}."
+                f"Moved {name} to the training set, because no other training scene has "
+                f"{format_list(sorted(new))}."
             )
             trained |= new
             moved |= {other for other in spare if groups[other] == groups[name]}
@@ -112,15 +124,16 @@ def _check_examples(scenes: SceneSet, train: Sampler, model: ModelConfig) -> Non
     if not len(train.grid):
         raise InputError(
             f"the training scenes of {scenes.source.location} give no labelled examples at "
-            f"--patch-size {model.patch_size}. Try a smaller one, and check the masks with "
-            "`fcm inspect`."
+            f"--patch-size {model.patch_size}. Try a smaller one, or --task segment for scribbles, "
+            "and check the masks with `fcm inspect`."
         )
     if model.task == "patch":
         found = {scenes.classes[label - 1] for label in np.unique(train.grid[:, 3])}
         if len(found) < 2:
             raise InputError(
                 f"all training patches of {scenes.source.location} are {format_list(found)}, "
-                "and a classifier needs two classes. Add scenes, or try a smaller --patch-size."
+                "and a classifier needs two classes. Add scenes, or try a smaller --patch-size, "
+                "or --task segment for scribbles."
             )
         if missing := [name for name in scenes.classes if name not in found]:
             log.warning(

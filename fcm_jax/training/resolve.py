@@ -30,7 +30,13 @@ from fcm_jax.synthesis.config import SynthesisConfig
 from fcm_jax.text import format_list
 from fcm_jax.training import cluster, defaults
 from fcm_jax.training.options import TrainOptions
-from fcm_jax.training.plan import Plan, make_samplers, record_data, train_every_class
+from fcm_jax.training.plan import (
+    Plan,
+    has_only_scribbles,
+    make_samplers,
+    record_data,
+    train_every_class,
+)
 from fcm_jax.training.run import StoredRun, TrainingOutcome, open_run, run_plan
 
 log = logging.getLogger(__name__)
@@ -67,9 +73,7 @@ def plan_run(options: TrainOptions, stored: StoredRun | None = None) -> Plan:
     )
     log.info(f"Opened {scenes.source.description}")
     log.info(f"Classes: {format_list(scenes.classes, 30)}.")
-    model = dataclasses.replace(model, views=scenes.views_per_side)
-    if options.emphasis not in (None, 1) and model.views == 1:
-        raise InputError("--emphasis acts on differences between views, and this run reads one.")
+    model = _fit_to_data(model, scenes, options, stored)
     has_views = any(scene.grid != (1, 1) for scene in scenes.scenes)
     if parent and has_views and model.views == 1 and options.views is None:
         log.info("The starting model reads the central view only. --views gives it more.")
@@ -195,6 +199,23 @@ def _model_flags(options: TrainOptions) -> dict[str, Any]:
     if options.preset == "paper":
         flags["activation"] = "relu"
     return flags
+
+
+def _fit_to_data(
+    model: ModelConfig, scenes: SceneSet, options: TrainOptions, stored: StoredRun | None
+) -> ModelConfig:
+    """Settles the views and the task, and refuses flags that then have no effect."""
+    model = dataclasses.replace(model, views=scenes.views_per_side)
+    if options.emphasis not in (None, 1) and model.views == 1:
+        raise InputError("--emphasis acts on differences between views, and this run reads one.")
+    has_cnn = model.reads_pixels and model.spec.backbone != "fine-tuned"
+    if options.layers is not None and not has_cnn and not stored:
+        raise InputError("--layers is the depth of FCM's CNN, and this run has none. Leave it out.")
+    may_map = model.task == "patch" and model.spec.dense and not (options.task or stored)
+    if may_map and has_only_scribbles(scenes, model.patch_size):
+        log.info("The masks are scribbles, too thin for patches, so this run is --task segment.")
+        return dataclasses.replace(model, task="segment")
+    return model
 
 
 def _inherited(parent: ModelConfig, flags: dict[str, Any]) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from fcm_jax.runs.checkpoints import Snapshot
 from fcm_jax.runs.config import RunConfig
 from fcm_jax.runs.folder import SPLIT, RunFolder
 from fcm_jax.runs.progress import Progress
-from fcm_jax.text import format_count
+from fcm_jax.text import format_count, format_list
 from fcm_jax.training import cluster
 from fcm_jax.training.feed import make_feeds
 from fcm_jax.training.initial import first_snapshot
@@ -118,6 +118,9 @@ def _announce(plan: Plan, parameters: int, progress: Progress) -> None:
         f"Scenes: {len(split.train)} train ({len(plan.train.grid):,} {examples}), "
         f"{len(split.validation)} validation, {len(split.test)} test."
     )
+    for purpose, names in (("validation", split.validation), ("testing", split.test)):
+        if names:
+            log.info(f"Held out for {purpose}, and never trained on: {format_list(names, 5)}.")
     devices = format_count(jax.device_count(), f"{jax.default_backend().upper()} device")
     log.info(f"Model: {config.model.describe()}; {parameters:,} parameters, on {devices}.")
     if progress.step:

@@ -6,6 +6,7 @@ import pytest
 
 from fcm_jax.data.sources import open_scenes
 from fcm_jax.data.splits import Split
+from fcm_jax.errors import InputError
 from fcm_jax.runs.config import RunConfig, StopRule
 from fcm_jax.runs.folder import RunFolder
 from fcm_jax.runs.stored import read_model
@@ -15,6 +16,7 @@ from fcm_jax.training.plan import Plan
 from fcm_jax.training.resolve import plan_run
 from fcm_jax.training.run import open_run, run_plan
 from tests import toys
+from tests.data.samples import save
 from tests.toys import TINY, fcm, log_lines, read_json
 
 TOY_OPTIONS = ["--validate-every", 30, *TINY]
@@ -194,3 +196,37 @@ def test_a_config_trains_on_another_split_with_no_options(toy_run, toy_data, tmp
     assert read_json(tmp_path / "split.json")["test"] == names[1::2]
     assert RunConfig.read(tmp_path / "config.json").data.split_digest != config.data.split_digest
     assert fcm("train", "--workdir", tmp_path, "--steps", 3) == 0
+
+
+@pytest.fixture
+def scribbled(tmp_path):
+    mask = np.zeros((40, 48), np.uint8)
+    mask[5:35, 10], mask[5:35, 40] = 1, 2
+    for seed, name in enumerate(["bench", "door", "wall"]):
+        save(tmp_path / f"data/images/{name}.npy", toys.plain_scene("Wood", seed))
+        save(tmp_path / f"data/labels/{name}.png", mask)
+    save(tmp_path / "data/classes.csv", "value,class\n1,Cork\n2,Felt\n")
+    return tmp_path / "data"
+
+
+@pytest.mark.slow
+def test_scribbles_train_maps_and_the_held_out_scene_is_named(scribbled, tmp_path, capsys):
+    command = ["train", "--workdir", tmp_path / "run", "--data", scribbled, "--steps", 1, *TINY]
+    assert fcm(*command, "--task", "patch") == 1
+    assert "--task segment" in capsys.readouterr().err
+    assert fcm(*command) == 0
+    [held_out] = read_json(tmp_path / "run/split.json")["test"]
+    assert f"testing, and never trained on: {held_out}." in capsys.readouterr().out
+    assert read_json(tmp_path / "run/config.json")["model"]["task"] == "segment"
+    assert fcm(*command) == 0
+
+
+def test_whole_masks_that_are_smaller_than_a_patch_are_no_scribbles(toy_data, tmp_path):
+    with pytest.raises(InputError, match="Try a smaller one"):
+        plan_run(TrainOptions(tmp_path, (str(toy_data),)))
+
+
+@pytest.mark.parametrize("model", ["center", "segmenter", "two-stream"])
+def test_layers_is_refused_where_there_is_no_cnn(toy_data, tmp_path, model):
+    with pytest.raises(InputError, match="--layers is the depth"):
+        plan_run(TrainOptions(tmp_path, (str(toy_data),), model=model, views=1, layers=2))
