@@ -120,7 +120,7 @@ def _smoothed(measured: Plane, curvature: Plane) -> Plane:
     own, border = 5 * weight * curvature, max(_SMOOTHING_DISTANCES)
 
     def average(state: tuple[Plane, Plane], distance: Array) -> tuple[tuple[Plane, Plane], None]:
-        level, padded = state[0], jnp.pad(jnp.stack(state), ((0,), (border,), (border,)), "edge")
+        level, padded = state[0], jnp.stack([jnp.pad(plane, border, "edge") for plane in state])
         total = weights = jnp.zeros_like(level)
         for y, x in itertools.product((-1, 0, 1), repeat=2):
             top, left = border + y * distance, border + x * distance
