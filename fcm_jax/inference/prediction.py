@@ -39,7 +39,7 @@ class Cells:
 
 
 class Preference(NamedTuple):
-    """The labels of a video's last frame, and how much is added to their probabilities."""
+    """The labels of a video's last frame, and the leads by which other classes replace them."""
 
     labels: LabelMap
     margins: Float32[np.ndarray, "H W"]
@@ -105,23 +105,28 @@ class Prediction:
         """The material that covers most pixels, or "other" if none covers a twentieth of them."""
         return main_material(self.shares)
 
+    @property
+    def overruled_lead(self) -> Float32[np.ndarray, "H W"]:
+        """By how much the most probable class leads a label that `preference` has kept."""
+        return self._choices[2]
+
     @functools.cached_property
-    def _choices(self) -> tuple[LabelMap, Float16[np.ndarray, "H W"]]:
+    def _choices(self) -> tuple[LabelMap, Float16[np.ndarray, "H W"], Float32[np.ndarray, "H W"]]:
         labels, highest = (np.empty(self.view.shape[:2], kind) for kind in (np.uint8, np.float16))
+        overruled = np.zeros(labels.shape, np.float32)
         for rows, strip in self._strips():
-            first, scores = len(self.classes) + 1 - len(strip), strip
+            first = len(self.classes) + 1 - len(strip)
+            chosen, best = strip.argmax(0), strip.max(0)
             if self.preference:
-                held = (
-                    np.arange(first, first + len(strip))[:, None, None]
-                    == self.preference.labels[rows]
-                )
-                scores = strip + held * self.preference.margins[rows]
-            chosen = scores.argmax(0)
-            labels[rows] = chosen + first
-            highest[rows] = np.take_along_axis(strip, chosen[None], 0)[0]
+                held = self.preference.labels[rows] - first
+                lead = best - np.take_along_axis(strip, held[None], 0)[0]
+                kept = lead < self.preference.margins[rows]
+                chosen, overruled[rows] = np.where(kept, held, chosen), lead * kept
+                best -= overruled[rows]
+            labels[rows], highest[rows] = chosen + first, best
         if self.opaque is not None:
             labels[~self.opaque], highest[~self.opaque] = OTHER, 1
-        return labels, highest
+        return labels, highest, overruled
 
     def _visible(self, plane: np.ndarray) -> np.ndarray:
         """The values of the opaque pixels, or of all if none is."""

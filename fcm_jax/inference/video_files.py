@@ -71,7 +71,7 @@ def map_video(job: Job, predictor: Predictor, *, refine: bool, **arrays: bool) -
         whole = {"material": main_material(shares), "confidence": confidence, "shares": shares}
         summary = write_summary(job, found, **whole, notes=notes, frames=count)
     if damage:
-        raise InputError(f"{damage[0]} The maps of those are in {folder}.")
+        raise InputError(f"{damage[0]} Their maps are in {folder}.")
     return summary
 
 

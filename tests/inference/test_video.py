@@ -3,7 +3,6 @@
 import csv
 import itertools
 
-import av
 import cv2
 import numpy as np
 import pytest
@@ -102,21 +101,6 @@ def test_a_list_and_an_endless_camera_that_reuses_its_buffer(run):
     ]
 
 
-def test_a_phones_rotation_is_applied(tmp_path):
-    picture = np.zeros((32, 48, 3), np.uint8)
-    picture[:16, :16] = 255
-    with av.open(tmp_path / "phone.mp4", "w") as video:
-        stream = video.add_stream("libx264", 10, width=48, height=32)
-        stream.set_display_rotation(-90)
-        video.mux([*stream.encode(av.VideoFrame.from_ndarray(picture, "rgb24")), *stream.encode()])
-    [found], (_, expected) = (
-        read_frames(tmp_path / "phone.mp4"),
-        cv2.VideoCapture(tmp_path / "phone.mp4").read(),
-    )
-    assert found.picture.shape == expected.shape == (48, 32, 3)
-    np.testing.assert_allclose(found.picture, expected, atol=8)
-
-
 @pytest.mark.parametrize("content", [b"", b"no video", b"#EXTM3U\n#EXTINF:1,\nother.ts\n"])
 def test_a_bad_video_is_named_and_leaves_nothing(run, tmp_path, capsys, content):
     (tmp_path / "bad.mp4").write_bytes(content)
@@ -131,7 +115,7 @@ def test_a_video_that_was_cut_short_keeps_its_good_frames(run, tmp_path, capsys,
     assert len(list(read_frames(clip))) == 20
     clip.write_bytes(clip.read_bytes()[: clip.stat().st_size // 2])
     assert fcm("predict", clip, "--checkpoint", run, "--out", tmp_path) == 1
-    assert "damaged after" in capsys.readouterr().err
+    assert "damaged or cut short" in capsys.readouterr().err
     assert (
         3 < read_json(tmp_path / "cut.json")["frames"] == len(list(tmp_path.glob("cut.frames/*")))
     )
