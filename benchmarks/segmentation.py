@@ -57,12 +57,13 @@ def main() -> None:
     light_field = read_light_field(path) if path else np.ascontiguousarray(drifting_texture(0, 7))
     network, predictor = untrained(7)
     views = select_views(light_field, 7)
+    corners = np.mgrid[: views.shape[1] : 16, : views.shape[2] : 16].reshape(2, -1).T - 56
     shipped = Predictor.load()
     works = {
         "dense map, checks and refined edges included": lambda: (
             predictor.predict(light_field).labels
         ),
-        "patch model at every cell": lambda: network.slide(views, 16),
+        "patch model at every cell": lambda: network.classify(views, corners),
         "shipped model": lambda: shipped.predict(light_field).labels,
     }
     times = interleaved(works, rounds=3)

@@ -7,7 +7,6 @@ from typing import TypeAlias
 
 import numpy as np
 import scipy.sparse
-import scipy.special
 from jaxtyping import Float
 
 from fcm_jax.data.patches import grid_patches
@@ -54,7 +53,7 @@ def score_patches(
         if not len(rows):
             continue
         views, truth = _views(selection, index, center_only), selection.label_ids[rows[:, 3]] - 1
-        probabilities = scipy.special.softmax(network.classify(views, rows[:, 1:3]).logits, -1)
+        probabilities = np.asarray(network.classify(views, rows[:, 1:3]).probabilities)
         predicted = probabilities.argmax(-1)
         matrices.append(
             SparseConfusion(metrics.confusion(truth, predicted, len(names)).reshape(1, -1))

@@ -12,7 +12,7 @@ from fcm_jax import cache
 from fcm_jax.errors import InputError
 from fcm_jax.lightfield.geometry import centre_of, transform_plane
 from fcm_jax.lightfield.types import Picture, Views
-from fcm_jax.lightfield.windows import cut_window
+from fcm_jax.lightfield.windows import blending_matrix, cut_window
 from fcm_jax.models.config import ModelConfig, Precision
 from fcm_jax.pretrained.backbones import trunk_layer
 from fcm_jax.pretrained.features import FeatureExtractor, SceneFeatures
@@ -97,8 +97,7 @@ class Inputs:
         if model.learns_from_points:
             rows, columns, _ = features.local.shape
             return features.local[None, None, top * rows // height, left * columns // width]
-        centres = np.arange(model.margin, self._size - model.margin, model.cell) + model.cell / 2
-        local = features.at((top + centres) / height, (left + centres) / width)
+        local = window_features(model, features.local, (height, width), top, left, self._size)
         return transform_plane(local, symmetry)
 
     def _cut_on_host(self, places: Places) -> UInt8[np.ndarray, "... views S S 3"]:
@@ -111,6 +110,22 @@ class Inputs:
                 self._views(index), top, left, window, n=self._model.views, symmetry=symmetry
             )
         return windows
+
+
+def window_features(
+    model: ModelConfig,
+    local: Float[Any, "h w C"],
+    shape: tuple[int, ...],
+    top: int,
+    left: int,
+    size: int,
+) -> Float[Any, "y x C"]:
+    """A scene's features, blended at the centres of a window's cells."""
+    centres = np.arange(model.margin, size - model.margin, model.cell) + model.cell / 2
+    rows, columns, channels = local.shape
+    down = blending_matrix((top + centres) * rows / shape[0], rows)
+    across = blending_matrix((left + centres) * columns / shape[1], columns)
+    return across @ (down @ local.reshape(rows, -1)).reshape(-1, columns, channels)
 
 
 def _aligned(shape: tuple[int, ...]) -> UInt8[np.ndarray, "..."]:

@@ -2,26 +2,25 @@
 
 import abc
 import functools
-from collections.abc import Sequence
-
-import jax
+from collections.abc import Iterator, Sequence
 
 from fcm_jax import cache
 from fcm_jax.data.duplicates import KnownScenes
 from fcm_jax.data.scenes import Scene, Source
 from fcm_jax.data.splits import read_stored_split
 from fcm_jax.errors import InputError
+from fcm_jax.inference.forward import Batch, CellOutputs, ForwardPass, Windows
 from fcm_jax.inference.inputs import make_extractor, open_backbone
 from fcm_jax.inference.network import Network
-from fcm_jax.inference.prediction import Cells
 from fcm_jax.lightfield.types import Picture, Views
 from fcm_jax.models.building import build_model, output_names
 from fcm_jax.pretrained.options import BackbonePrecision
+from fcm_jax.pretrained.spec import Params
 from fcm_jax.runs import shipped
 from fcm_jax.runs.stored import StoredModel
 
 
-class TrainedModel(abc.ABC):
+class TrainedModel(ForwardPass):
     """Open one with `fcm_jax.load`."""
 
     classes: tuple[str, ...]
@@ -33,10 +32,6 @@ class TrainedModel(abc.ABC):
     has_features: bool = False
     notes: tuple[str, ...] = ()
     """What holds for every map of this model."""
-
-    @abc.abstractmethod
-    def cells(self, views: Views | Sequence[Picture]) -> Cells:
-        """Class probabilities on a grid over the picture. Views are as `view_positions` lists."""
 
     @abc.abstractmethod
     def has_seen(self, scene: Scene, source: Source | None = None) -> bool:
@@ -81,11 +76,21 @@ class TrainedRun(TrainedModel):
                     f"here. Restore the file whose SHA-256 is {config.backbone_fingerprint}."
                 )
             extractor = make_extractor(config.model, backbone, self._store)
-        params, temperature = jax.device_put(self.params), self.stored.temperature
-        return Network(self.module, params, extractor, temperature).at_detail(self._detail)
+        network = Network(self.module, self.params, extractor, self.stored.temperature)
+        return network.at_detail(self._detail)
 
-    def cells(self, views: Views | Sequence[Picture]) -> Cells:
-        return self.network.for_maps().cells(views)
+    @functools.cached_property
+    def map_network(self) -> Network:
+        return self.network.for_maps()
+
+    def windows(self, shape: tuple[int, ...]) -> Windows | None:
+        return self.map_network.windows(shape)
+
+    def prepare(self, views: Views | Sequence[Picture]) -> Iterator[Batch]:
+        return self.map_network.prepare(views)
+
+    def apply(self, params: Params, batch: Batch) -> CellOutputs:
+        return self.map_network.apply(params, batch)
 
     def has_seen(self, scene: Scene, source: Source | None = None) -> bool:
         by_name = source is not None and self.is_own(source) and scene.name in self._names

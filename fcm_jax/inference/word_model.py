@@ -6,7 +6,7 @@ SigLIP's head makes of that average is compared with the words'.
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -15,14 +15,14 @@ from jaxtyping import Array, Float
 
 from fcm_jax import cache
 from fcm_jax.data.scenes import Scene, Source
-from fcm_jax.inference.prediction import Cells
+from fcm_jax.inference.forward import Batch, CellOutputs
 from fcm_jax.inference.trained import TrainedModel
 from fcm_jax.lightfield.types import Picture, Views
-from fcm_jax.lightfield.windows import blending_matrix, resize
+from fcm_jax.lightfield.windows import blending_matrix
 from fcm_jax.models.config import fixed_detail
 from fcm_jax.models.segmenter import BACKBONE, default_detail
 from fcm_jax.pretrained.backbones import siglip2
-from fcm_jax.pretrained.features import FeatureExtractor, extract
+from fcm_jax.pretrained.features import FeatureExtractor, describe, resize
 from fcm_jax.pretrained.options import BackbonePrecision
 from fcm_jax.pretrained.samples import unit
 from fcm_jax.pretrained.spec import INPUT_SIZE, Features, Params
@@ -57,29 +57,32 @@ class WordModel(TrainedModel):
             for name in (siglip2.NAME, BACKBONE)
         )
         self.extractor = FeatureExtractor(dino, store, cells)
+        self.params = {
+            "siglip": self.siglip.params,
+            "embeddings": self.candidates.embeddings,
+            "weights": self.candidates.weights,
+        }
 
-    def cells(self, views: Views | Sequence[Picture]) -> Cells:
+    def prepare(self, views: Views | Sequence[Picture]) -> Iterator[Batch]:
         [view] = views
-        crops = (resize(view[box], INPUT_SIZE, INPUT_SIZE) for box in crop_boxes(view.shape[:2]))
-        parts = zip(*(extract(self.siglip, crop[None]) for crop in crops), strict=True)
-        of_crops = Features(*map(jnp.concatenate, parts))
-        probabilities = np.asarray(
-            self.probabilities(of_crops, self.extractor.of_scene(view).local)
-        )
-        return Cells.over(view, probabilities)
+        crops = [resize(view[box], INPUT_SIZE, INPUT_SIZE) for box in _crop_boxes(view.shape[:2])]
+        yield {"crops": describe(self.siglip, crops), "tokens": self.extractor.of_scene(view).local}
 
-    def probabilities(
-        self, of_crops: Features, likeness: Float[Array | np.ndarray, "h w D"]
-    ) -> Float[Array, "h w classes+1"]:
-        """From SigLIP's features of the crops, and DINOv2's tokens of the picture."""
-        words = self.candidates.embeddings, self.candidates.weights
-        return _match(self.siglip.params, of_crops, likeness, *words, len(self.classes))
+    def apply(self, params: Params, batch: Batch) -> CellOutputs:
+        found = _embed_cells(params["siglip"], batch["crops"], batch["tokens"])
+        groups = (
+            jax.nn.softmax(found @ params["embeddings"].T / WORD_TEMPERATURE) @ params["weights"]
+        )
+        own, others = jnp.split(groups, [len(self.classes)], -1)
+        # Added up, the many materials that stand for "other" would outvote any one class.
+        scores = jnp.concatenate([others.max(-1, keepdims=True), own], -1)
+        return CellOutputs((scores / scores.sum(-1, keepdims=True))[None])
 
     def has_seen(self, scene: Scene, source: Source | None = None) -> bool:
         return False
 
 
-def crop_boxes(size: tuple[int, ...]) -> list[tuple[slice, ...]]:
+def _crop_boxes(size: tuple[int, ...]) -> list[tuple[slice, ...]]:
     return [
         tuple(
             slice(int(at * n), round((at + side) * n)) for at, n in zip(corner, size, strict=True)
@@ -88,15 +91,10 @@ def crop_boxes(size: tuple[int, ...]) -> list[tuple[slice, ...]]:
     ]
 
 
-@functools.partial(jax.jit, static_argnums=5)
-def _match(
-    params: Params,
-    of_crops: Features,
-    likeness: Float[Array, "h w D"],
-    embeddings: Float[Array, "words C"],
-    weights: Float[Array, "words groups"],
-    classes: int,
-) -> Float[Array, "h w classes+1"]:
+def _embed_cells(
+    params: Params, of_crops: Features, likeness: Float[Array, "h w D"]
+) -> Float[Array, "h w C"]:
+    """From SigLIP's features of the crops, and DINOv2's tokens of the picture."""
     (rows, columns, _), tokens = likeness.shape, of_crops.dense
     down = np.array([_spread(rows, top, side, tokens.shape[1]) for top, _, side in _CROPS])
     across = np.array([_spread(columns, left, side, tokens.shape[2]) for _, left, side in _CROPS])
@@ -111,10 +109,7 @@ def _match(
     # A close-up's cells are all alike, and the whole picture names it better than they do.
     whole = _WHOLE_WEIGHT * jnp.square(found.mean(0)).sum() ** _CLOSE_UP_POWER
     found = (found + whole * unit(of_crops.descriptor[0])) / (1 + whole)
-    groups = jax.nn.softmax(found @ embeddings.T / WORD_TEMPERATURE) @ weights
-    # Added up, the many materials that stand for "other" would outvote any one class.
-    scores = jnp.concatenate([groups[:, classes:].max(1, keepdims=True), groups[:, :classes]], 1)
-    return (scores / scores.sum(1, keepdims=True)).reshape(rows, columns, -1)
+    return found.reshape(rows, columns, -1)
 
 
 def _spread(

@@ -1,22 +1,27 @@
-"""A frozen backbone's features of patches, of whole scenes and of a picture's samples."""
+"""A frozen backbone's features of patches, of whole scenes and of a picture's samples.
+
+Pictures are NumPy's arrays, or JAX's while `fcm export` traces.
+"""
 
 import dataclasses
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float, Float16, UInt8
 
 from fcm_jax import cache
+from fcm_jax.lightfield import windows
 from fcm_jax.lightfield.types import Picture
-from fcm_jax.lightfield.windows import resize
+from fcm_jax.pretrained import traced
 from fcm_jax.pretrained.layers import compiler_options
 from fcm_jax.pretrained.options import Augmentation
 from fcm_jax.pretrained.samples import samples
-from fcm_jax.pretrained.spec import BackboneModule, Features, Images
+from fcm_jax.pretrained.spec import BackboneModule, Features, Images, Params
 from fcm_jax.pretrained.weights import Backbone
 
 _VERSION = 1  # goes up when the features change, since it is part of the cache's keys
@@ -29,36 +34,42 @@ _CHUNK = 4
 
 def extract(backbone: Backbone, images: Images, local: bool = False) -> Features:
     """The backbone's forward pass. With `local`, the map holds its `local_descriptors`."""
-    return _compiled(backbone.module, local)({"params": backbone.params}, images)
+    return _compiled(backbone.module, local)(backbone.params, images)
 
 
-def with_local_descriptors(module: BackboneModule, images: Images) -> Features:
-    descriptor, dense = module(images)
-    return Features(descriptor, module.local_descriptors(dense))
+def describe(
+    backbone: Backbone, images: Sequence[Any], batch: int = 1, local: bool = False
+) -> Features:
+    """`extract` for any number of equal images, `batch` at a time so that one compilation serves.
+
+    On a CPU larger batches are no faster, and take more memory.
+    """
+    if traced.is_traced(images[0]):
+        return _forward(backbone.module, local, backbone.params, jnp.stack(images))
+    padded = np.stack([*images, *[images[-1]] * (-len(images) % batch)])
+    found = [extract(backbone, part, local) for part in np.split(padded, len(padded) // batch)]
+    return jax.tree.map(lambda *parts: np.concatenate(parts)[: len(images)], *found)
+
+
+def resize(picture: Picture, height: int, width: int) -> Float[Any, "h w 3"]:
+    return (traced.resize if traced.is_traced(picture) else windows.resize)(picture, height, width)
+
+
+def _forward(module: BackboneModule, local: bool, params: Params, images: Images) -> Features:
+    bound = module.bind({"params": params})
+    descriptor, dense = bound(images)
+    return Features(descriptor, bound.local_descriptors(dense) if local else dense)
 
 
 @functools.cache
 def _compiled(module: BackboneModule, local: bool) -> Any:
-    apply = functools.partial(module.apply, method=with_local_descriptors if local else None)
-    return jax.jit(apply, compiler_options=compiler_options() if module.convolutional else {})
+    options = compiler_options() if module.convolutional else {}
+    return jax.jit(functools.partial(_forward, module, local), compiler_options=options)
 
 
 class SceneFeatures(NamedTuple):
     context: Float16[np.ndarray, " D"]
     local: Float16[np.ndarray, "h w C"]
-
-    def at(
-        self, ys: Float[np.ndarray, " y"], xs: Float[np.ndarray, " x"]
-    ) -> Float[np.ndarray, "y x C"]:
-        """The local features at places given as fractions of the picture, by linear blending."""
-        (top, bottom, down), (left, right, across) = map(_neighbours, (ys, xs), self.local.shape)
-
-        def along_x(rows: np.ndarray) -> np.ndarray:
-            first, second = (self.local[np.ix_(rows, side)].astype("f4") for side in (left, right))
-            return first + across[:, None] * (second - first)
-
-        upper = along_x(top)
-        return upper + down[:, None, None] * (along_x(bottom) - upper)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -75,12 +86,17 @@ class FeatureExtractor:
     ) -> Float[np.ndarray, "samples D"]:
         """The descriptor of each sample, not normalised."""
 
-        def compute() -> np.ndarray:
-            # One at a time: on a CPU batches are no faster, and memory stays that of one sample.
-            found = samples(picture, self.backbone.module, augmentation, grey)
-            return np.concatenate([extract(self.backbone, one[None]).descriptor for one in found])
+        def compute() -> Any:
+            return self.sample_features(picture, augmentation, grey).descriptor
 
         return self._fetch(compute, "samples", augmentation, grey, picture)
+
+    def sample_features(
+        self, picture: Picture, augmentation: Augmentation, grey: bool, local: bool = False
+    ) -> Features:
+        cut = traced.samples if traced.is_traced(picture) else samples
+        found = cut(picture, self.backbone.module, augmentation, grey)
+        return describe(self.backbone, found, local=local)
 
     def of_patches(
         self, patches: UInt8[np.ndarray, "B S S 3"], zoom: float
@@ -89,11 +105,8 @@ class FeatureExtractor:
         side = self.multiple(zoom * patches.shape[1])
 
         def compute() -> np.ndarray:
-            sized = np.stack([resize(patch, side, side) for patch in patches])
-            sized = np.pad(sized, ((0, -len(sized) % _CHUNK), (0, 0), (0, 0), (0, 0)))
-            chunks = sized.reshape(-1, _CHUNK, side, side, 3)
-            found = [extract(self.backbone, chunk).descriptor for chunk in chunks]
-            return np.concatenate(found)[: len(patches)].astype(np.float16)
+            sized = [resize(patch, side, side) for patch in patches]
+            return _as_stored(describe(self.backbone, sized, _CHUNK).descriptor)
 
         return self._fetch(compute, "unrounded patches", side, patches)
 
@@ -117,9 +130,9 @@ class FeatureExtractor:
         height, width = rows * stride, columns * stride
 
         def compute() -> np.ndarray:
-            descriptor, dense = extract(self.backbone, resize(view, height, width)[None])
-            parts = [np.reshape(part, (-1, dense.shape[-1])) for part in (dense, descriptor)]
-            return np.concatenate(parts).astype(np.float16)
+            descriptor, dense = describe(self.backbone, [resize(view, height, width)])
+            parts = [part.reshape(-1, dense.shape[-1]) for part in (dense, descriptor)]
+            return _as_stored(dense.__array_namespace__().concat(parts))
 
         stored = self._fetch(compute, "unrounded scene", height, width, view)
         cells = rows * columns
@@ -144,8 +157,6 @@ class FeatureExtractor:
         )
 
 
-def _neighbours(fractions: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The cell before each place, the cell after it, and the weight of the second."""
-    places = np.clip(fractions * size - 0.5, 0, size - 1)
-    before = places.astype(int)
-    return before, np.minimum(before + 1, size - 1), (places - before).astype(np.float32)
+def _as_stored(features: Any) -> Any:
+    """Features are rounded with or without a cache, so that it changes no result."""
+    return features if traced.is_traced(features) else features.astype(np.float16)

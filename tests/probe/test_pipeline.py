@@ -59,7 +59,7 @@ def assert_the_model_gives_the_reported_scores(out):
     picture = np.asarray(Image.open(tested["path"]))
     expected = scipy.special.softmax(model.classifier.linear.sharpness * np.array(tested["scores"]))
     np.testing.assert_allclose(model.classify(picture), expected, atol=1e-5)
-    cells = model.probabilities(picture).argmax(axis=-1)
+    cells = model.cells([picture]).probabilities.argmax(axis=-1)
     assert model.classes[np.bincount(cells.ravel()).argmax()] == tested["predicted"]
 
 
@@ -73,7 +73,7 @@ def test_it_learns_and_saves_what_it_scored(out):
 def test_the_map_shows_where_each_class_is(out, texture):
     picture = np.concatenate([texture("spots", 9), texture("stripes", 9)[:, :42]], axis=1)
     model = ProbeModel(out)
-    probabilities = model.probabilities(picture)
+    probabilities = model.cells([picture]).probabilities
     assert probabilities.shape == (7, 10, 3)
     np.testing.assert_allclose(probabilities.sum(axis=-1), 1, rtol=1e-5)
     odds = np.log(probabilities[..., 1] / probabilities[..., 2])
@@ -206,11 +206,11 @@ def test_a_classifier_that_cannot_be_trusted_is_refused(tmp_path, monkeypatch):
         load_classifier(tmp_path)
 
 
-def test_a_probes_class_named_other_is_label_zero(tmp_path, monkeypatch):
+def test_a_probes_class_named_other_is_label_zero(tmp_path):
     classes = ("fur", "Other", "wood")
-    three = {"classes": classes, "linear": LinearSvms(np.zeros((512, 3)), np.zeros(3), 1)}
+    svms = LinearSvms(np.zeros((512, 3)), np.log([0.1, 0.7, 0.2]), 1)
+    three = {"classes": classes, "linear": svms}
     save_classifier(tmp_path, dataclasses.replace(load_classifier(FIXTURE), **three))
-    monkeypatch.setattr(ProbeModel, "probabilities", lambda *_: np.array([[[0.1, 0.7, 0.2]]]))
     prediction = fcm_jax.Predictor.load(tmp_path).predict(np.zeros((9, 9, 3), np.uint8))
     assert prediction.shares == {"other": 1, "fur": 0, "wood": 0}
     np.testing.assert_allclose(prediction.probabilities[0, 0], [0.7, 0.1, 0.2], atol=1e-5)

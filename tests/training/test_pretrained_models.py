@@ -3,6 +3,7 @@
 import itertools
 import json
 import shutil
+from types import SimpleNamespace
 
 import jax
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 
 import fcm_jax
 from fcm_jax import Predictor
+from fcm_jax.inference.inputs import window_features
 from fcm_jax.pretrained import features
 from fcm_jax.pretrained.weights import load_backbone
 from fcm_jax.runs.stored import read_model
@@ -38,8 +40,8 @@ def test_frozen_features_are_computed_once_and_see_only_the_patch(flat_run, monk
     network, view = fcm_jax.load(flat_run).network, toys.plain_scene("Wood", size=(64, 64))[1, 1]
     alone = np.zeros_like(view)
     alone[8:40, 8:40] = view[8:40, 8:40]
-    logits = [network.classify([picture], np.array([[8, 8]])).logits for picture in (view, alone)]
-    np.testing.assert_array_equal(*logits)
+    found = [network.classify([picture], np.array([[8, 8]])).features for picture in (view, alone)]
+    np.testing.assert_array_equal(*found)
 
     monkeypatch.setattr(features, "extract", lambda *_: pytest.fail("computed again"))
     assert fcm("eval", "--checkpoint", flat_run) == 0
@@ -47,7 +49,7 @@ def test_frozen_features_are_computed_once_and_see_only_the_patch(flat_run, monk
 
 def test_zoom_enlarges_what_the_backbone_sees(flat_run, toy_data, tmp_path, monkeypatch, capsys):
     sides, extract = set(), features.extract
-    monkeypatch.setattr(features, "extract", lambda b, x: sides.add(x.shape[1]) or extract(b, x))
+    monkeypatch.setattr(features, "extract", lambda *a: sides.add(a[1].shape[1]) or extract(*a))
     command = ["train", "--workdir", tmp_path, "--data", toy_data, "--views", 1, "--batch-size", 8]
     assert fcm(*command, *TWO_STREAM, "--zoom", 2, "--steps", 1) == 0
     Predictor.load(tmp_path).predict(toys.plain_scene("Wood"))
@@ -91,8 +93,9 @@ def test_the_dense_two_stream_model_maps_a_scene(flat_run, toy_data, tmp_path):
 
 def test_local_features_are_blended_between_cell_centres():
     ramp = np.dstack(np.indices((4, 6))).astype(np.float16)
-    found = features.SceneFeatures(np.zeros(1), ramp).at(np.array([0, 0.5]), np.array([0.25, 1.2]))
-    assert found.tolist() == [[[0, 1], [0, 5]], [[1.5, 1], [1.5, 5]]]
+    model = SimpleNamespace(margin=4, cell=16)  # so the centres lie at y = 0, 16 and x = 36, 52
+    found = window_features(model, ramp, (32, 48), top=-12, left=24, size=40)
+    assert found.tolist() == [[[0, 4], [0, 5]], [[1.5, 4], [1.5, 5]]]
 
 
 def test_ablate_trains_each_variant_once(tmp_path, capsys):
