@@ -50,8 +50,8 @@ class EvalOptions(ModelOptions):
     def __post_init__(self) -> None:
         if sum(map(bool, (self.checkpoint, self.maps, self.words or self.classes))) != 1:
             raise InputError("give one of --checkpoint, --maps, --words and --classes.")
-        if self.checkpoint is not None:
-            return
+
+    def check_without_run(self) -> None:
         if not self.data:
             raise InputError("only a run knows its data. Give --data.")
         for name, neutral in _FOR_RUNS.items():

@@ -15,17 +15,15 @@ from fcm_jax.evaluation.options import EvalOptions
 from fcm_jax.evaluation.scoring import Counts, predicted_maps, score_maps, score_patches
 from fcm_jax.evaluation.selection import Selection, select, select_for
 from fcm_jax.evaluation.summary import summarise
+from fcm_jax.inference.loading import open_model
 from fcm_jax.inference.predictor import disparity_note
-from fcm_jax.inference.trained import TrainedRun
+from fcm_jax.inference.trained import TrainedModel, TrainedRun
 from fcm_jax.inference.word_model import WordModel
 from fcm_jax.lightfield.types import OTHER_NAME
-from fcm_jax.models.building import count_parameters
-from fcm_jax.models.spec import load_plugins
 from fcm_jax.reporting import publication
 from fcm_jax.reporting.evaluation_report import BESIDE_THE_REPORT, write_report
-from fcm_jax.runs.config import RunConfig
 from fcm_jax.runs.progress import LogLine
-from fcm_jax.runs.stored import StoredModel, read_model
+from fcm_jax.runs.stored import StoredModel
 
 log = logging.getLogger(__name__)
 
@@ -36,32 +34,32 @@ class Evaluation(NamedTuple):
 
 
 def evaluate(options: EvalOptions) -> Evaluation:
-    load_plugins(options.plugin)
     if options.maps:
         return _evaluate_maps(options, options.maps.expanduser())
-    if options.checkpoint:
-        return _evaluate_run(options, options.checkpoint)
-    return _evaluate_words(options)
+    model, scenes = _open(options)
+    log.info(f"Data: {scenes.source.description}")
+    selection = select(model, scenes, options.split)
+    out = _claim(options.out or _default_folder(options, model, scenes.source))
 
+    run = model if isinstance(model, TrainedRun) else None
+    task = options.task or (run.stored.config.model.task if run else "segment")
+    if run and task == "patch":
+        counts = score_patches(run.network, model.classes, selection, options.center_only)
+    else:
+        cells = run.network.for_maps(options.convert).cells if run else model.cells
+        maps = predicted_maps(cells, model.classes, selection, options.center_only, options.refine)
+        counts = score_maps(maps, model.classes, selection)
 
-def _evaluate_words(options: EvalOptions) -> Evaluation:
-    scenes = open_scenes(options.data, views=1, read=options.read)
-    settings = {
-        name: getattr(options, name) for name in ("classes", "detail", "precision", "refine")
-    }
-    out = _claim(options.out or _own_folder("words", scenes.source, settings))
-    classes = options.classes or {name: name for name in scenes.classes}
-    model = WordModel(classes, cache.Cache(), options.detail, options.precision)
-    selection = select_for(model.classes, scenes, range(len(scenes.scenes)), model.notes)
-    maps = predicted_maps(model.cells, model.classes, selection, refine=options.refine)
-    counts = score_maps(maps, model.classes, selection)
-    about = {"model": "words", "words": model.words, "trained_on": "nothing"}
-    about |= {"task": "segment", "split": "all", "settings": settings}
-    return _write(out, selection, model.classes, counts, about, selection.notes)
+    about = model.about | {"task": task, "split": options.split if options.checkpoint else "all"}
+    about |= {"center_only": options.center_only, "settings": _settings(options)}
+    notes = [*selection.notes, *_remarks(options, model, selection), *model.notes]
+    return _write(
+        out, selection, model.classes, counts, about, notes, run.stored.history if run else ()
+    )
 
 
 def _evaluate_maps(options: EvalOptions, folder: Path) -> Evaluation:
-    scenes = open_scenes(options.data, views=1, read=options.read)
+    scenes = _open_given_data(options)
     out = _claim(options.out or _own_folder("maps", scenes.source, str(folder.resolve())))
     maps = GivenMaps(folder, scenes)
     selection = select_for(maps.classes, scenes, maps.files, maps.notes)
@@ -70,44 +68,42 @@ def _evaluate_maps(options: EvalOptions, folder: Path) -> Evaluation:
     return _write(out, selection, maps.classes, counts, about, selection.notes)
 
 
-def _evaluate_run(options: EvalOptions, checkpoint: Path) -> Evaluation:
-    stored = read_model(checkpoint)
-    model = TrainedRun(stored, cache.Cache(), options.detail, options.precision)
-    config, task = stored.config, options.task or stored.config.model.task
-    if task == "patch" and config.model.task == "segment":
-        raise InputError(f"{checkpoint} is a dense model. Leave out --task patch.")
+def _open(options: EvalOptions) -> tuple[TrainedModel, SceneSet]:
+    """A run says how the data is read, and the data says what the words of `--words` are."""
+    if options.checkpoint:
+        model = open_model(options, cache.Cache())
+        if isinstance(model, TrainedRun):
+            return model, _open_runs_data(options, model.stored)
+        return model, _open_given_data(options)
+    scenes = _open_given_data(options)
+    classes = options.classes or {name: name for name in scenes.classes}
+    return WordModel(classes, cache.Cache(), options.detail, options.precision), scenes
+
+
+def _open_given_data(options: EvalOptions) -> SceneSet:
+    options.check_without_run()
+    return open_scenes(options.data, views=1, read=options.read)
+
+
+def _open_runs_data(options: EvalOptions, stored: StoredModel) -> SceneSet:
+    config = stored.config
+    if options.task == "patch" and config.model.task == "segment":
+        raise InputError(f"{options.checkpoint} is a dense model. Leave out --task patch.")
     if stored.is_shipped and not (options.data and options.out):
         raise InputError("the shipped model has no data or run folder. Give --data and --out.")
-    scenes = _open(options, config)
-    log.info(f"Data: {scenes.source.description}")
-    selection = select(model, scenes, options.split)
-    out = _claim(options.out or stored.run_folder / _folder_name(options, stored, scenes))
-
-    if task == "patch":
-        counts = score_patches(model.network, config.classes, selection, options.center_only)
-    else:
-        cells = model.network.for_maps(options.convert).cells
-        maps = predicted_maps(cells, config.classes, selection, options.center_only, options.refine)
-        counts = score_maps(maps, config.classes, selection)
-    if not len(counts.per_scene):
-        raise InputError(
-            f"the {options.split} scenes of {scenes.source.location} hold nothing to score: no "
-            f"labelled pixels, or no patch of {config.model.patch_size} px that is mostly one of "
-            "the model's classes. Try --split all, or --task segment."
-        )
-
-    notes = [*selection.notes, *_remarks(options, config, scenes, selection.indices)]
-    notes += model.notes
-    about = {
-        "trained_on": config.data.description,
-        "model": config.model.describe(),
-        "task": task,
-        "split": options.split,
-        "step": stored.step,
-        "parameters": count_parameters(stored.params),
-        "center_only": options.center_only,
-    }
-    return _write(out, selection, config.classes, counts, about, notes, stored.history)
+    data = options.data or config.data.locations
+    gone = [name for name in data if Path(name).is_absolute() and not Path(name).exists()]
+    if gone and not options.data:
+        read = vars(config.data.read).items()
+        flags = "".join(f" --{name.replace('_', '-')} {value}" for name, value in read if value)
+        raise InputError(f"the run's data is no longer at {gone[0]}. Give --data FOLDER{flags}.")
+    return open_scenes(
+        data,
+        views=config.model.views,
+        whole_grid=config.model.whole_grid,
+        read=config.data.reading(data, options.read),
+        synthesis=config.data.synthesis,
+    )
 
 
 def _claim(out: Path) -> Path:
@@ -129,7 +125,11 @@ def _write(
 ) -> Evaluation:
     source, task = selection.scenes.source, about["task"]
     if not len(counts.per_scene):
-        raise InputError(f"the scenes of {source.location} have no labelled pixels to score.")
+        raise InputError(
+            f"the {about['split']} scenes of {source.location} hold nothing to score: no labelled "
+            "pixels, or no patch that is mostly one of the model's classes. Try --split all, or "
+            "--task segment."
+        )
     metrics = {
         "data": source.description,
         **dict.fromkeys(["trained_on", "step", "parameters"]),
@@ -146,9 +146,14 @@ def _write(
     return Evaluation(metrics, report)
 
 
-def _folder_name(options: EvalOptions, stored: StoredModel, scenes: SceneSet) -> str:
-    """`eval` for the run's test scores, with a word for each way in which these differ."""
-    source, config = scenes.source, stored.config
+def _default_folder(options: EvalOptions, model: TrainedModel, source: Source) -> Path:
+    """In a run, `eval` for its test scores, with a word for each way in which these differ."""
+    if not isinstance(model, TrainedRun):
+        if not options.checkpoint:
+            return _own_folder("words", source, _settings(options))
+        subject = str(options.checkpoint.resolve()), options.split, _settings(options)
+        return _own_folder("probe", source, subject)
+    stored, config = model.stored, model.stored.config
     is_step = (
         Path(options.checkpoint or "").expanduser().resolve() == stored.folder != stored.run_folder
     )
@@ -164,7 +169,12 @@ def _folder_name(options: EvalOptions, stored: StoredModel, scenes: SceneSet) ->
         "center-only": options.center_only,
         "no-refine": not options.refine,
     }
-    return "-".join(["eval", *(word for word, applies in words.items() if applies)])
+    applying = (word for word, applies in words.items() if applies)
+    return stored.run_folder / "-".join(["eval", *applying])
+
+
+def _settings(options: EvalOptions) -> dict[str, Any]:
+    return {name: getattr(options, name) for name in ("classes", "detail", "precision", "refine")}
 
 
 def _own_folder(kind: str, source: Source, subject: object) -> Path:
@@ -175,33 +185,15 @@ def _data_name(source: Source) -> str:
     return f"{Path(source.locations[0]).name[:60]}-{source.fingerprint[:6]}"
 
 
-def _open(options: EvalOptions, config: RunConfig) -> SceneSet:
-    data = options.data or config.data.locations
-    gone = [name for name in data if Path(name).is_absolute() and not Path(name).exists()]
-    if gone and not options.data:
-        read = vars(config.data.read).items()
-        flags = "".join(f" --{name.replace('_', '-')} {value}" for name, value in read if value)
-        raise InputError(f"the run's data is no longer at {gone[0]}. Give --data FOLDER{flags}.")
-    return open_scenes(
-        data,
-        views=config.model.views,
-        whole_grid=config.model.whole_grid,
-        read=config.data.reading(data, options.read),
-        synthesis=config.data.synthesis,
-    )
-
-
-def _remarks(
-    options: EvalOptions, config: RunConfig, scenes: SceneSet, indices: tuple[int, ...]
-) -> list[str]:
+def _remarks(options: EvalOptions, model: TrainedModel, selection: Selection) -> list[str]:
     remarks = []
     if options.center_only:
         remarks.append("Every view was replaced by the central one.")
     if not options.refine:
         remarks.append("Edges were not refined.")
-    if config.model.views > 1:
-        ranges = (scenes.scenes[index].disparity for index in indices)
-        far = [note for bounds in ranges if (note := disparity_note(bounds, config.data.disparity))]
+    if model.views > 1:
+        ranges = (selection.scenes.scenes[index].disparity for index in selection.indices)
+        far = [note for bounds in ranges if (note := disparity_note(bounds, model.disparity))]
         if far:
             remarks.append(f"In {len(far)} of the scenes, such as this one: {far[0]}")
     return remarks

@@ -10,7 +10,7 @@ from fcm_jax.data.duplicates import KnownScenes
 from fcm_jax.data.scenes import SceneSet
 from fcm_jax.errors import InputError
 from fcm_jax.evaluation.options import SplitName
-from fcm_jax.inference.trained import TrainedRun
+from fcm_jax.inference.trained import TrainedModel, TrainedRun
 from fcm_jax.lightfield.types import IGNORE, OTHER
 from fcm_jax.text import format_count, format_list, normalize_name
 
@@ -26,23 +26,24 @@ class Selection:
     notes: tuple[str, ...] = ()
 
 
-def select(model: TrainedRun, scenes: SceneSet, side: SplitName) -> Selection:
+def select(model: TrainedModel, scenes: SceneSet, side: SplitName) -> Selection:
     """Scenes are known by their content, so a renamed copy is still a training scene."""
-    own_place = model.is_own(scenes.source)
-    own_data = scenes.source.fingerprint == model.stored.config.data.fingerprint
+    run = model if isinstance(model, TrainedRun) else None
+    own_place = run and run.is_own(scenes.source)
+    own_data = run and scenes.source.fingerprint == run.stored.config.data.fingerprint
     seen = {i for i, scene in enumerate(scenes.scenes) if model.has_seen(scene, scenes.source)}
     wanted = set(range(len(scenes.scenes)))
-    if side in ("train", "validation") or (side == "test" and own_data):
-        names = set(getattr(model.split, side))
-        listed = KnownScenes(key for name in names for key in model.keys[name])
+    if run and (side in ("train", "validation") or (side == "test" and own_data)):
+        names = set(getattr(run.split, side))
+        listed = KnownScenes(key for name in names for key in run.keys[name])
         wanted = {
             i for i, s in enumerate(scenes.scenes) if (own_place and s.name in names) or s in listed
         }
     indices = tuple(sorted(wanted - seen if side == "test" else wanted))
     if not indices:
-        why = "" if own_data or side != "test" else ": the run has seen every one"
+        why = "" if own_data or side != "test" else ": it has seen every one"
         raise InputError(
-            f"{scenes.source.location} has no {side} scenes for this run{why}. "
+            f"{scenes.source.location} has no {side} scenes for this model{why}. "
             "--split all scores every scene, those it trained on too."
         )
 
@@ -53,7 +54,7 @@ def select(model: TrainedRun, scenes: SceneSet, side: SplitName) -> Selection:
     elif known and (side == "all" or not own_data):
         fate = "They are scored, so this is no test score" if side == "all" else "They are left out"
         notes.append(
-            f"The run trained or validated on {format_count(len(known), 'scene')} of this data "
+            f"The model trained or validated on {format_count(len(known), 'scene')} of this data "
             f"({format_list(known)}). {fate}."
         )
     return dataclasses.replace(select_for(model.classes, scenes, indices, notes), seen=known)

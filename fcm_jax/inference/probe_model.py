@@ -48,6 +48,10 @@ class ProbeModel(TrainedModel):
                 "again."
             )
         self.classifier, self.backbones = classifier, backbones
+        self.about = {
+            "model": f"linear probe on {classifier.backbone}",
+            "trained_on": f"the pictures of {path}",
+        }
         # A class named "other", as MINC has, takes label 0.
         is_material = [normalize_name(name) != OTHER_NAME for name in classifier.classes]
         self.classes = tuple(itertools.compress(classifier.classes, is_material))

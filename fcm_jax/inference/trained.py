@@ -3,6 +3,7 @@
 import abc
 import functools
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from fcm_jax import cache
 from fcm_jax.data.duplicates import KnownScenes
@@ -13,7 +14,7 @@ from fcm_jax.inference.forward import Batch, CellOutputs, ForwardPass, Windows
 from fcm_jax.inference.inputs import make_extractor, open_backbone
 from fcm_jax.inference.network import Network
 from fcm_jax.lightfield.types import Picture, Views
-from fcm_jax.models.building import build_model, output_names
+from fcm_jax.models.building import build_model, count_parameters, output_names
 from fcm_jax.pretrained.options import BackbonePrecision
 from fcm_jax.pretrained.spec import Params
 from fcm_jax.runs import shipped
@@ -24,6 +25,8 @@ class TrainedModel(ForwardPass):
     """Open one with `fcm_jax.load`."""
 
     classes: tuple[str, ...]
+    about: dict[str, Any]
+    """What an evaluation records of it: at least `model` and `trained_on`."""
     views: int = 1
     """Views per side that it reads."""
     whole_grid: bool = False
@@ -57,6 +60,12 @@ class TrainedRun(TrainedModel):
         self.notes = (shipped.NOTE,) if stored.is_shipped else ()
         self.module = build_model(config.model, len(output_names(config.model, config.classes)))
         self.params = stored.params
+        self.about = {
+            "model": config.model.describe(),
+            "trained_on": config.data.description,
+            "step": stored.step,
+            "parameters": count_parameters(stored.params),
+        }
         self.split, self.keys = read_stored_split(stored.split_file)
         self._names = {*self.split.train, *self.split.validation}
         own = [key for name in self._names for key in self.keys[name]]

@@ -48,9 +48,10 @@ class WordModel(TrainedModel):
         detail: int | None = None,
         precision: BackbonePrecision | None = None,
     ) -> None:
-        self.words = parse_classes(classes)
+        words = parse_classes(classes)
+        self.about = {"model": "words", "words": words, "trained_on": "nothing"}
         cells = default_detail if detail is None else fixed_detail(detail)
-        self.candidates = Candidates.of(self.words)
+        self.candidates = Candidates.of(words)
         self.classes = self.candidates.classes
         self.siglip, dino = (
             load_backbone(name, precision=precision or "float32")

@@ -76,7 +76,7 @@ def read_model(checkpoint: str | Path) -> StoredModel:
     run = RunFolder(path.parent if path.name == CHECKPOINTS else path)
     config = run.config() if run.path.is_dir() else None
     if config is None and is_classifier(path):
-        raise InputError(f"{checkpoint} is the output of `fcm probe`. Only `fcm predict` reads it.")
+        raise InputError(f"{checkpoint} is the output of `fcm probe`. It is no run.")
     if config is None:
         raise InputError(
             f"{checkpoint} is neither a run folder nor one of its checkpoints. "

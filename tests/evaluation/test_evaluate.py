@@ -157,3 +157,15 @@ def test_recompressed_copies_stay_on_one_side_and_are_known_elsewhere(tmp_path):
     assert len(test) == 2 * len({name.removesuffix(" copy") for name in test}) == 6
     metrics = scores(tmp_path, run, "--data", tmp_path / "saved")
     assert (metrics["scenes"], len(metrics["seen_scenes"])) == (3, 9)
+
+
+@pytest.mark.network
+def test_a_probe_is_scored_on_the_scenes_that_it_has_not_seen(tmp_path, capsys):
+    data, probe = toys.write_scenes(tmp_path / "data", 2, views=1), tmp_path / "probe"
+    assert fcm("probe", "--train", data, "--out", probe, "--backbone", "resnet-18-early") == 0
+    probed, metrics = read_json(probe / "metrics.json"), scores(tmp_path, probe, "--data", data)
+    assert (metrics["scenes"], len(metrics["seen_scenes"])) == (3, 3)
+    assert metrics["main_material_accuracy"] == probed["accuracy"]
+    for refused, named in (([], "--data"), (["--data", data, "--out", probe], "metrics.json")):
+        assert fcm("eval", "--checkpoint", probe, *refused) == 1
+        assert named in capsys.readouterr().err
