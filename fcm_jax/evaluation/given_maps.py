@@ -3,7 +3,7 @@
 import collections
 import contextlib
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -44,22 +44,24 @@ class GivenMaps:
                 f"{format_list(missing)}."
             )
         listed = find_classes_file(folder, folder.absolute().parent)
-        self._table = read_class_table(listed, self._spell) if listed else self._infer_ids()
-        self.notes += [f"The maps' ids and colours are those of {listed}."] if listed else []
+        self._has_list = listed is not None
+        listed = listed or find_classes_file(
+            *filter(Path.is_dir, map(Path, scenes.source.locations))
+        )
+        self._table: ClassTable = dict(enumerate((OTHER_NAME, *scenes.classes)))
+        if listed:
+            self._table = read_class_table(listed, self._spell)
+            self.notes.append(f"The maps' ids and colours are those of {listed}.")
 
     def labels(self, index: int) -> LabelMap:
         """Over `classes`, whose last stands for whatever the data lacks."""
-        file, size = self.files[index], self._scenes.scenes[index].size
+        file, scene = self.files[index], self._scenes.scenes[index]
         pixels, palette, lossy = masks.load_pixels(file)
-        if pixels.shape[:2] != size:
-            raise InputError(
-                f"{file}: the map is {pixels.shape[1]}x{pixels.shape[0]} pixels and its scene "
-                f"{size[1]}x{size[0]}. Save it at the size of the central view."
-            )
         own = _summary(file).get("labels", ())
         table = {i: self._spell(name, file) for i, name in enumerate(own)} or self._table
         ids = {key: name for key, name in table.items() if isinstance(key, int)}
-        if pixels.shape[-1] == 1 and ids and not lossy:
+        is_grey = pixels.shape[-1] == 1 and not lossy
+        if is_grey and ids and (palette is None or own or self._has_list):
             names, places = _by_id(file, pixels[..., 0], ids)
         else:
             colours = legends.standard_colours(self._scenes.classes)
@@ -67,51 +69,11 @@ class GivenMaps:
             shown = pixels if palette is None else palette[pixels[..., 0]]
             names, places = list(colours.values()), _by_colour(file, shown, list(colours), lossy)
         known = {name: id_ for id_, name in enumerate((OTHER_NAME, *self._scenes.classes))}
-        return np.array([known.get(name, len(known)) for name in names], np.uint8)[places]
-
-    def _infer_ids(self) -> ClassTable:
-        """With no list of their own, grey ids are the data's, or count the classes from 0 or 1."""
-        names, pairs = (OTHER_NAME, *self._scenes.classes), collections.Counter[tuple[int, str]]()
-        for index, file in self.files.items():
-            (pixels, palette, lossy), truth = masks.load_pixels(file), self._scenes.labels(index)
-            if pixels.shape == (*truth.shape, 1) and palette is None and not lossy:
-                codes = pixels[..., 0].astype(int) * 256 + truth
-                for code, count in zip(
-                    *np.unique(codes[truth != IGNORE], return_counts=True), strict=True
-                ):
-                    pairs[int(code // 256), names[code % 256]] += int(count)
-        if all(id_ in (OTHER, IGNORE) for id_, _ in pairs):
-            return {}
-        options = {legend.title: legend.ids for legend in legends.id_legends(self._scenes.classes)}
-        folders = filter(Path.is_dir, map(Path, self._scenes.source.locations))
-        if listed := find_classes_file(*folders):
-            table = read_class_table(listed, self._spell)
-            options[f"the ids of {listed}"] = {k: n for k, n in table.items() if isinstance(k, int)}
-        if (title := _clear_fit(options, pairs)) is None:
-            first = next(iter(self.files.values()))
-            raise InputError(f"{first}: what its ids mean is not clear. {_REMEDY}")
-        self.notes.append(f"The maps were read by {title}.")
-        return dict(options[title].items())
-
-
-def _clear_fit(
-    options: Mapping[str, Mapping[int, str]], pairs: collections.Counter[tuple[int, str]]
-) -> str | None:
-    """The reading of ids that the truth leaves no doubt of, from the pixels of each (id, class)."""
-    sizes = collections.Counter[int]()
-    for (id_, _), count in pairs.items():
-        sizes[id_] += count * (id_ != IGNORE)
-
-    def hits(title: str, ids: Iterable[int]) -> int:
-        return sum(pairs[id_, options[title].get(id_, "")] for id_ in ids)
-
-    best = max(options, key=lambda title: hits(title, sizes))
-    for rival, read in options.items():
-        disputed = [id_ for id_ in sizes if read.get(id_) != options[best].get(id_)]
-        if 2 * hits(rival, disputed) > hits(best, disputed):
-            return None
-    large = (id_ for id_, size in sizes.items() if size > 0.02 * sizes.total() and id_ != OTHER)
-    return best if all(hits(best, [id_]) > 0.1 * sizes[id_] for id_ in large) else None
+        labels = np.array([known.get(name, len(known)) for name in names], np.uint8)[places]
+        try:
+            return masks.fit_to_scene(labels, scene.size, (1, 1))
+        except InputError as error:
+            raise InputError(f"{file}: {error}") from error
 
 
 def _match(folder: Path, scenes: SceneSet) -> dict[int, Path]:

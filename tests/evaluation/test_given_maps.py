@@ -80,7 +80,6 @@ def test_the_maps_of_predict_score_as_the_run_does(toy_run, toy_data, tmp_path):
     [
         (lambda labels: labels[:20], "48x20 pixels and its scene 48x40"),
         (lambda labels: labels + 40, "classes.csv"),
-        (lambda labels: (labels + 1) % 3 + 1, "classes.csv"),
         (lambda labels: np.full((40, 48, 3), (9, 90, 200), "u1"), "colours stand for no known"),
     ],
 )
@@ -107,8 +106,8 @@ def test_grey_ids_may_be_those_of_the_datas_own_list(toy_data, tmp_path):
     for mask in data.rglob("*.png"):
         Image.fromarray(swapped[np.array(Image.open(mask))]).save(mask)
     maps = write_maps(tmp_path / "elsewhere/maps", toy_data, lambda labels: swapped[labels])
-    with pytest.raises(fcm_jax.InputError, match="not clear"):
-        score(maps, toy_data)
+    metal_only = score(maps, toy_data)["per_class"]
+    assert metal_only["Wood"] == metal_only["Stone"] == 0 < metal_only["Metal"]
     (data / "classes.csv").write_text("0,other\n1,Metal\n2,Wood\n3,Stone")
     assert score(maps, data)["pixel_accuracy_with_other"] == pytest.approx(RIGHT)
 
