@@ -53,10 +53,9 @@ class WordModel(TrainedModel):
         cells = default_detail if detail is None else fixed_detail(detail)
         self.candidates = Candidates.of(words)
         self.classes = self.candidates.classes
-        self.siglip, dino = (
-            load_backbone(name, precision=precision or "float32")
-            for name in (siglip2.NAME, BACKBONE)
-        )
+        precision = precision or "float32"
+        self.siglip = load_backbone(siglip2.NAME, precision=precision, hashed=False)
+        dino = load_backbone(BACKBONE, precision=precision, hashed=store is not None)
         self.extractor = FeatureExtractor(dino, store, cells)
         self.params = {
             "siglip": self.siglip.params,

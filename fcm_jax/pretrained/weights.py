@@ -37,7 +37,7 @@ class Backbone:
     module: BackboneModule
     params: Params = dataclasses.field(repr=False)
     fingerprint: str
-    """The SHA-256 of the weights file."""
+    """The SHA-256 of the weights file. Empty for one whose features are never cached or stored."""
     precision: BackbonePrecision = "float32"
 
 
@@ -46,6 +46,7 @@ def load_backbone(
     weights: Path | None = None,
     layer: Layer | None = None,
     precision: BackbonePrecision = "float32",
+    hashed: bool = True,
 ) -> Backbone:
     """Loads a backbone from `weights` (a file or its folder), a cached copy, or the model hub."""
     module = build_backbone(name, layer)
@@ -53,7 +54,7 @@ def load_backbone(
         raise InputError(f"{name} has no int8 form. Leave out --precision, or use a transformer.")
     path = find_weights(name, weights)
     with ThreadPoolExecutor(1) as pool:
-        fingerprint = pool.submit(storage.sha256, path)
+        fingerprint = pool.submit(lambda: storage.sha256(path) if hashed else "")
         try:
             module, params = BACKBONES[name].read(module, path)
             _check(module, params)
