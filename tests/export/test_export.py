@@ -14,6 +14,7 @@ from sklearn.datasets import load_sample_image
 import fcm_jax
 from fcm_jax.data.tfds.built import to_lenslet
 from fcm_jax.export import formats
+from fcm_jax.inference import loading
 from fcm_jax.lightfield.geometry import select_views
 from tests import toys
 from tests.toys import fcm
@@ -91,20 +92,18 @@ def test_an_fcm_on_a_real_light_field(toy_run, real_data, tmp_path):
         "--model average --backbone resnet-18-early --task segment",
     ],
 )
-def test_other_kinds_of_run(options, toy_data, tmp_path):
-    command = [
-        "--data",
-        toy_data,
-        "--views",
-        3,
-        "--patch-size",
-        16,
-        "--batch-size",
-        1,
-        "--steps",
-        1,
-    ]
-    assert fcm("train", "--workdir", tmp_path, *command, *options.split()) == 0
+def test_other_kinds_of_run(options, toy_data, tmp_path, monkeypatch):
+    command = f"--views 3 --patch-size 16 --batch-size 1 --steps 1 {options}".split()
+    assert fcm("train", "--workdir", tmp_path, "--data", toy_data, *command) == 0
+    if "two-stream" in options:
+        # The angular stream joins through a layer that starts from zero, and would be unseen.
+        stored = loading.read_model(tmp_path)
+        join = stored.params["join"]
+        join["kernel"] = np.random.default_rng(0).normal(0, 0.5, join["kernel"].shape).astype("f4")
+        monkeypatch.setattr(loading, "read_model", lambda _: stored)
+        model, views = fcm_jax.load(tmp_path), select_views(SCENE, 3)
+        with_views, without = (model.cells(x).probabilities for x in (views, [views[4]] * 9))
+        assert np.abs(with_views - without).max() > 0.02
     assert_same(
         export(tmp_path / "m.onnx", SCENE, "--checkpoint", tmp_path), SCENE, checkpoint=tmp_path
     )
