@@ -87,12 +87,6 @@ def remove_unfinished() -> None:
         scratch.unlink(missing_ok=True)
 
 
-def refuse_foreign(path: Path, *marks: str) -> None:
-    """Refuses to replace a file that lacks the text by which a command knows its own."""
-    if path.exists() and not any(mark.encode() in path.read_bytes() for mark in marks):
-        raise InputError(f"{path} was written by something else. Move it, or name another folder.")
-
-
 def write_text(path: Path, text: str) -> None:
     """Writes UTF-8 text, all or nothing."""
     with replacing(path) as scratch:

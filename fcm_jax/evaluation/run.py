@@ -21,7 +21,7 @@ from fcm_jax.inference.trained import TrainedModel, TrainedRun
 from fcm_jax.inference.word_model import WordModel
 from fcm_jax.lightfield.types import OTHER_NAME
 from fcm_jax.reporting import publication
-from fcm_jax.reporting.evaluation_report import BESIDE_THE_REPORT, write_report
+from fcm_jax.reporting.evaluation_report import FILES, write_report
 from fcm_jax.runs.progress import LogLine
 from fcm_jax.runs.stored import StoredModel
 
@@ -108,9 +108,7 @@ def _open_runs_data(options: EvalOptions, stored: StoredModel) -> SceneSet:
 
 def _claim(out: Path) -> Path:
     out = out.expanduser()
-    storage.refuse_foreign(out / "metrics.json", '"trained_on":')
-    storage.refuse_foreign(out / "report.html", "<dt>Trained on</dt>")
-    publication.refuse_foreign(out, BESIDE_THE_REPORT)
+    publication.claim(out, FILES, "trained_on")
     return out
 
 

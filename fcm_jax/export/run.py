@@ -31,7 +31,8 @@ def export(options: ExportOptions) -> float:
     file_format = formats.ONNX if options.kind == "onnx" else formats.JAX
     if out.is_dir():
         raise InputError(f"--out {out} is a folder. Name a file.")
-    storage.refuse_foreign(out, formats.NAME)
+    if out.exists() and formats.NAME.encode() not in out.read_bytes():
+        raise InputError(f"{out} was written by something else. Move it, or name another file.")
     if file_format is formats.ONNX:
         formats.require_onnx()
     model = open_model(options)

@@ -11,7 +11,6 @@ import scipy.special
 from jaxtyping import Float
 
 from fcm_jax import storage
-from fcm_jax.errors import InputError
 from fcm_jax.probe.datasets import NO_CLASS, Collection
 from fcm_jax.probe.options import ProbeOptions
 from fcm_jax.probe.scores import DEFINITIONS, Scores
@@ -21,8 +20,8 @@ from fcm_jax.probe.variants import ProbeVariant
 from fcm_jax.reporting.maps import thumbnail
 from fcm_jax.reporting.metrics import class_accuracy
 from fcm_jax.reporting.probe_report import BESIDE_THE_REPORT, Mistake, write_probe_report
-from fcm_jax.reporting.publication import refuse_foreign
-from fcm_jax.runs.classifier import Classifier, is_classifier, save_classifier
+from fcm_jax.reporting.publication import claim
+from fcm_jax.runs.classifier import Classifier, save_classifier
 
 METRICS, REPORT, PREDICTIONS = "metrics.json", "report.html", "predictions.json"
 _FILES = (METRICS, REPORT, PREDICTIONS, *BESIDE_THE_REPORT)
@@ -43,14 +42,7 @@ class Trial:
 
 def check_folder(out: Path) -> None:
     """Refuses a folder in which something else's files would be overwritten or hidden."""
-    if out.exists() and not out.is_dir():
-        raise InputError(f"{out}: this is a file. Name a folder with --out.")
-    taken = [name for name in (*_FILES, "config.json") if (out / name).exists()]
-    if taken and not is_classifier(out):
-        raise InputError(
-            f"{out}: it holds a {taken[0]} that `fcm probe` did not write. Name another --out."
-        )
-    refuse_foreign(out, BESIDE_THE_REPORT)
+    claim(out, (*_FILES, "config.json"), "ap_definition")  # that one is a run's
 
 
 def write(
@@ -66,7 +58,7 @@ def write(
         "rows": [_row(name, each) for name, each in rows.items()],
     }
     # An earlier probe's scores go first, so that they never stand beside this classifier.
-    for name in _FILES:
+    for name in reversed(_FILES):
         (out / name).unlink(missing_ok=True)
     save_classifier(out, trial.classifier)
     storage.write_text(out / METRICS, json.dumps(metrics, indent=1))

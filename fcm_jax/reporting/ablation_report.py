@@ -23,9 +23,11 @@ from fcm_jax.reporting.publication import (
 )
 from fcm_jax.text import Cell, as_text
 
-BESIDE_THE_REPORT = (
+FILES = (
+    "results.json",
+    "report.html",
     *table_files("results", "table1"),
-    *(f"{name}.pdf" for name in ("figure5", "table1", "validation")),
+    *(f"{name}.{kind}" for name in ("figure5", "table1", "validation") for kind in ("pdf", "png")),
 )
 Series: TypeAlias = Literal["models", "views", "layers"]
 """The comparison that a variant belongs to: Table I, or a panel of figure 5."""

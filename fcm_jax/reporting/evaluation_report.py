@@ -24,7 +24,9 @@ from fcm_jax.reporting.publication import (
 )
 from fcm_jax.text import Cell, as_text
 
-BESIDE_THE_REPORT = (
+FILES = (
+    "metrics.json",
+    "report.html",
     *table_files("report-scores"),
     *CONFUSION_FILES,
     "report-training.pdf",

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import matplotlib
@@ -12,9 +12,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from fcm_jax import storage
+from fcm_jax.errors import InputError
 from fcm_jax.text import Cell, as_text, csv_line
 
 _MARK = "Written by fcm-jax"
+_MARKED_TWIN = {".csv": ".tex", ".png": ".pdf"}
 _LATEX = {mark: f"\\{mark}" for mark in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -34,11 +36,23 @@ def in_percent(*fractions: float | None) -> list[Cell]:
     return [None if x is None or math.isnan(x) else 100 * float(x) for x in fractions]
 
 
-def refuse_foreign(folder: Path, names: Iterable[str]) -> None:
-    """Refuses to replace a user's own table or figure. A CSV file is known by its `.tex`."""
+def claim(folder: Path, names: Sequence[str], key: str) -> None:
+    """Refuses a folder in which a file of these names is not the command's own.
+
+    The first name is its JSON record, which it knows by `key`, and which vouches for the page and
+    the other JSON files. Users do replace tables and figures, so each of those carries a mark.
+    """
+    if folder.is_file():
+        raise InputError(f"{folder} is a file. Name a folder.")
     for path in (folder / name for name in names):
-        known_by_tex = path.suffix == ".csv" and path.with_suffix(".tex").exists()
-        storage.refuse_foreign(path.with_suffix(".tex") if known_by_tex else path, _MARK)
+        if path.suffix in (".json", ".html"):
+            witness, mark = folder / names[0], f'"{key}":'
+        else:
+            witness, mark = path.with_suffix(_MARKED_TWIN.get(path.suffix, path.suffix)), _MARK
+        if path.exists() and not (witness.is_file() and mark.encode() in witness.read_bytes()):
+            raise InputError(
+                f"{path} was written by something else. Move it, or name another folder."
+            )
 
 
 def table_files(*stems: str) -> tuple[str, ...]:

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fcm_jax import storage
 from fcm_jax.data.patches import grid_patches
 from fcm_jax.data.scenes import SceneSet
 from fcm_jax.data.sources import default_source, open_scenes
@@ -21,7 +20,7 @@ from fcm_jax.models.spec import load_plugins, plugged_in
 from fcm_jax.options import given, override
 from fcm_jax.pretrained.sources import find_weights
 from fcm_jax.reporting import publication
-from fcm_jax.reporting.ablation_report import BESIDE_THE_REPORT, Result, Series, write_ablation
+from fcm_jax.reporting.ablation_report import FILES, Result, Series, write_ablation
 from fcm_jax.runs.checkpoints import read_progress
 from fcm_jax.runs.folder import RunFolder
 from fcm_jax.synthesis.config import SynthesisConfig
@@ -73,9 +72,7 @@ def ablate(options: AblationOptions) -> Path:
         for name, variant in variants.items()
         if name in (options.only or usual)
     }
-    storage.refuse_foreign(options.workdir / "results.json", '"variants":')
-    storage.refuse_foreign(options.workdir / "report.html", "Ablations and baselines")
-    publication.refuse_foreign(options.workdir, BESIDE_THE_REPORT)
+    publication.claim(options.workdir, FILES, "variants")
     for run in runs.values():
         _check_run(run)
     for seed in options.seeds[:1] if options.split else options.seeds:

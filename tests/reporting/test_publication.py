@@ -51,7 +51,7 @@ def test_the_tables_of_eval_hold_its_metrics(toy_run, tmp_path):
         assert (tmp_path / f"report-{name}.pdf").read_bytes().startswith(b"%PDF")
 
 
-@pytest.mark.parametrize("name", ["table1.tex", "results.csv", "figure5.pdf", "report-scores.csv"])
+@pytest.mark.parametrize("name", ["table1.tex", "results.csv", "figure5.png", "report-scores.csv"])
 def test_a_users_own_table_or_figure_is_never_replaced(name, toy_run, toy_data, tmp_path, capsys):
     (tmp_path / name).write_text("mine")
     ablate = ["ablate", "--workdir", tmp_path, "--data", toy_data]
