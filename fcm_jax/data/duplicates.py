@@ -57,10 +57,11 @@ def group_copies(scenes: Sequence[Scene]) -> list[int]:
     for digest, own in hashed.items():
         for other in hashes.copies_of(own):
             groups.merge(digest, digests[other])
-    first_version: dict[tuple[int, str], str] = {}
+    first_version: dict[tuple, str] = {}
     for scene in scenes:
         if _VERSION_MARK in scene.name:
-            original = scene.dataset, scene.name.partition(_VERSION_MARK)[0]
+            *folders, stem = scene.name.partition(_VERSION_MARK)[0].split("/")
+            original = scene.dataset, scene.material if scene.material in folders else None, stem
             groups.merge(scene.digest, first_version.setdefault(original, scene.digest))
     index = {scene.digest: i for i, scene in enumerate(scenes)}
     least: dict[str, str] = {}

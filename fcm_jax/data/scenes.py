@@ -35,6 +35,8 @@ class Scene:
     """Which of the mixed sources it comes from."""
     split_key: str | None = None
     """What decides its side of a split in place of `digest`, whose pixels may vary by processor."""
+    side: str | None = None
+    """Its side of a split, where a folder such as train/ or valid/ says so."""
 
 
 @dataclasses.dataclass(frozen=True)

@@ -18,6 +18,7 @@ from fcm_jax.data.labels import labelling
 from fcm_jax.data.labels.labelling import labels_entry
 from fcm_jax.data.mixing import mix
 from fcm_jax.data.scenes import Scene, SceneSet, Source
+from fcm_jax.data.splits import with_folder_sides
 from fcm_jax.data.tfds import built
 from fcm_jax.errors import InputError
 from fcm_jax.lightfield.types import DataOptions, ReadOptions
@@ -99,9 +100,12 @@ def open_scenes(
 
 def open_pictures(entries: Sequence[SceneEntry], read: ReadOptions) -> SceneSet:
     """The central views of some files, each labelled by its folder alone."""
+    return decode(unlabelled(entries, read), 1, False, read, Findings())[0]
+
+
+def unlabelled(entries: Sequence[SceneEntry], read: ReadOptions) -> StoredScenes:
     classes = tuple(dict.fromkeys(entry.material for entry in entries))
-    stored = StoredScenes(Path(), folder_origins(entries, read, cache.Cache()), classes)
-    return decode(stored, 1, False, read, Findings())[0]
+    return StoredScenes(Path(), folder_origins(entries, read, cache.Cache()), classes)
 
 
 def find_stored(data: str | Path, read: ReadOptions) -> StoredScenes:
@@ -155,7 +159,7 @@ def decode(
     data = SceneSet(
         source=_source(stored, found, masks),
         classes=stored.classes,
-        scenes=tuple(_scene(origin, found[origin], bool(mask)) for origin, mask in masks.items()),
+        scenes=with_folder_sides([_scene(o, found[o], bool(mask)) for o, mask in masks.items()]),
         views_per_side=views,
         whole_grid=whole_grid,
         view_files=tuple(folder / views_entry(found[o].content, views, whole_grid) for o in masks),

@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 from fcm_jax import cache, storage
 from fcm_jax.data.duplicates import group_copies
 from fcm_jax.data.scenes import Scene
-from fcm_jax.data.tables import read_rows, read_text
+from fcm_jax.data.tables import pick_columns, read_rows, read_text
 from fcm_jax.errors import InputError
 from fcm_jax.text import format_count, format_list, normalize_name
 
@@ -42,13 +42,36 @@ class Split:
 
 def make_split(scenes: Sequence[Scene], seed: int, test_share: float = TEST_SHARE) -> Split:
     """A split by scene, class by class. It depends on the seed and the content, not on order."""
-    sides = _assign(scenes, seed, test_share)
+    given = {scene.name: scene.side for scene in scenes if scene.side}
+    sides = _assign(scenes, seed, test_share, given)
+    if given:
+        log.info("The data's folders give its split. Only --split gives another.")
+        if moved := [name for name in given if sides[name] != given[name]]:
+            log.info(f"Moved out of the held-out folders, to their copies: {format_list(moved)}.")
+        if "validation" not in given.values():
+            sides |= _take_validation([s for s in scenes if s.side and sides[s.name] == "train"])
+        return _as_split(sides)
     tested = {scene.material for scene in scenes if sides[scene.name] == "test"}
     if test_share and not tested:
-        log.info("Too few scenes to split, so all go to training.")
+        log.info("Too few scenes to hold any out for testing.")
     elif test_share and (untested := sorted({scene.material for scene in scenes} - tested)):
-        log.info(f"Too few scenes to split, so all go to training: {format_list(untested, 12)}.")
+        log.info(f"These classes have too few scenes to be tested: {format_list(untested, 12)}.")
     return _as_split(sides)
+
+
+def with_folder_sides(scenes: Sequence[Scene]) -> tuple[Scene, ...]:
+    """Sets each scene's side if most lie in folders such as train/ and valid/, or val_img/."""
+
+    def side(scene: Scene) -> str | None:
+        folders = [folder for folder in scene.name.split("/")[:-1] if folder != scene.material]
+        word = _SIDE_WORD.search("/".join(folders))
+        return _SIDES[word[1].casefold()] if word else None
+
+    sides = [side(scene) for scene in scenes]
+    has_two_sides = "train" in sides and ("validation" in sides or "test" in sides)
+    if not has_two_sides or sides.count(None) > len(sides) / 2:
+        return tuple(scenes)
+    return tuple(dataclasses.replace(s, side=own) for s, own in zip(scenes, sides, strict=True))
 
 
 def read_split(paths: str | Path | Sequence[Path], scenes: Sequence[Scene]) -> Split:
@@ -59,7 +82,7 @@ def read_split(paths: str | Path | Sequence[Path], scenes: Sequence[Scene]) -> S
     if len(files) > 1 or not (is_json or _is_table(path, text)):
         listed = _list_pairs(files if len(files) > 1 else _with_siblings(path))
     else:
-        listed = _json_pairs(path, _parse_json(path, text)) if is_json else _csv_pairs(path)
+        listed = _json_pairs(path, _parse_json(path, text)) if is_json else _csv_pairs(path, scenes)
     sides = _match_scenes(path, list(listed), scenes)
     if "train" not in sides.values():
         raise InputError(f"{path}: it gives no scene to train. Mark some scenes as train.")
@@ -70,8 +93,7 @@ def read_split(paths: str | Path | Sequence[Path], scenes: Sequence[Scene]) -> S
         )
     # A run's own file says "validation": [] when it had none, and must give that split again.
     if "validation" not in sides.values() and not (is_json and "digests" in json.loads(text)):
-        training = [scene for scene in scenes if sides.get(scene.name) == "train"]
-        sides |= _assign(training, seed=0, test_share=0)
+        sides |= _take_validation([scene for scene in scenes if sides.get(scene.name) == "train"])
     return _as_split({scene.name: sides[scene.name] for scene in scenes if scene.name in sides})
 
 
@@ -101,7 +123,13 @@ def _as_split(sides: dict[str, str]) -> Split:
     return Split(*(tuple(scene for scene in sides if sides[scene] == side) for side in names))
 
 
-def _assign(scenes: Sequence[Scene], seed: int, test_share: float) -> dict[str, str]:
+def _take_validation(training: Sequence[Scene]) -> dict[str, str]:
+    return _assign(training, seed=0, test_share=0, given={})
+
+
+def _assign(
+    scenes: Sequence[Scene], seed: int, test_share: float, given: dict[str, str]
+) -> dict[str, str]:
     """A side for every scene's name. Small classes go first, since a copy may bind two classes."""
     keys = [scenes[i].split_key or scenes[i].digest for i in group_copies(scenes)]
     groups = {scene.name: key for scene, key in zip(scenes, keys, strict=True)}
@@ -109,6 +137,8 @@ def _assign(scenes: Sequence[Scene], seed: int, test_share: float) -> dict[str, 
     for scene in scenes:
         by_class[scene.material, scene.dataset].add(groups[scene.name])
     sides: dict[str, str] = {}
+    for side in ("test", "validation", "train"):  # Copies on several sides go to the last of these.
+        sides |= {groups[name]: side for name in given if given[name] == side}
     for _, digests in sorted(
         by_class.items(), key=lambda item: (len(item[1]), normalize_name(item[0][0]))
     ):
@@ -143,16 +173,21 @@ def _json_pairs(path: Path, stored: dict) -> Iterator[tuple[str, str]]:
         yield from ((name, _SIDES[normalize_name(key)]) for name in names)
 
 
-def _csv_pairs(path: Path) -> Iterator[tuple[str, str]]:
-    for index, (line, row) in enumerate(read_rows(path, ("scene", "split"))):
-        if normalize_name(row["split"]) not in _SIDES:
-            if index == 0 and not re.search(r"[/\\]", row["scene"]):  # A header in other words.
-                continue
+def _csv_pairs(path: Path, scenes: Sequence[Scene]) -> Iterator[tuple[str, str]]:
+    def columns(heads: list[str]) -> list[int]:
+        return (
+            [heads.index("scene"), heads.index("split")] if {"scene", "split"} <= {*heads} else []
+        )
+
+    for index, (line, cells) in enumerate(pick_columns(read_rows(path), columns)):
+        name, side, *_ = *cells, ""
+        if normalize_name(side) in _SIDES:
+            yield name, _SIDES[normalize_name(side)]
+        elif index or "/" in name or find_scene(name, scenes_by_name(scenes)):  # Else a header.
             raise InputError(
-                f"{path}, line {line}: {row['split']!r} is not train, validation or test. "
+                f"{path}, line {line}: {side!r} is not train, validation or test. "
                 "A line reads like Wood/001,train."
             )
-        yield row["scene"], _SIDES[normalize_name(row["split"])]
 
 
 def _is_table(path: Path, text: str) -> bool:

@@ -10,6 +10,7 @@ from fcm_jax.data import decoding, sources
 from fcm_jax.data.decoding import SceneInfo
 from fcm_jax.data.duplicates import list_copies
 from fcm_jax.data.findings import Findings
+from fcm_jax.data.folders.listing import UnlabelledError, picture_entries
 from fcm_jax.data.scenes import SceneSet
 from fcm_jax.errors import InputError
 from fcm_jax.lightfield.types import IGNORE, OTHER_NAME, DataOptions
@@ -20,7 +21,14 @@ _PROBLEMS_SHOWN = 20
 
 def summarise(folder: str | Path, read: DataOptions) -> str:
     """Opens the data as training does, but goes on after a problem and lists them all."""
-    stored, findings = sources.find_stored(folder, read), Findings(collect=True)
+    findings = Findings(collect=True)
+    try:
+        stored = sources.find_stored(folder, read)
+    except UnlabelledError as error:
+        if not (entries := picture_entries(Path(folder), read)):
+            raise
+        stored = sources.unlabelled(entries, read)
+        findings.note(f"These scenes can be mapped, but not trained on or scored: {error}")
     # Only central views go into the cache, so the checks of the other views follow by hand.
     data, found = sources.decode(stored, 1, False, read, findings)
     problems = findings.problems
@@ -37,9 +45,10 @@ def summarise(folder: str | Path, read: DataOptions) -> str:
         "sizes": _tally("{1}x{0}".format(*info.size) for info in infos),
         "disparity": _disparity(infos),
         "duplicates": format_list(list_copies(data.scenes), 10) or "none",
+        "split": _tally(scene.side for scene in data.scenes if scene.side),
     }
     lines = [f"{folder}: {stored.build or format_count(len(stored.origins), 'scene')}", ""]
-    lines += [*_class_table(data), ""]
+    lines += [*_class_table(data), ""] if stored.cache_labels else []
     lines += [f"{name:11} {text}" for name, text in rows.items() if text]
     lines += [f"{'note':11} {note}" for note in findings.notes]
     lines += ["", f"{format_count(len(problems), 'problem')}:" if problems else "No problems."]

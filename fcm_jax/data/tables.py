@@ -2,9 +2,14 @@
 
 import csv
 import re
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeAlias
 
 from fcm_jax.errors import InputError
+
+Row: TypeAlias = tuple[int, list[str]]
+"""A line's number and its cells."""
 
 
 def read_text(path: Path) -> str:
@@ -20,8 +25,8 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path}: it cannot be read ({error.strerror}).") from None
 
 
-def read_rows(path: Path, columns: tuple[str, str]) -> list[tuple[int, dict[str, str]]]:
-    """Line number and cells of each row. With no header, the columns stand in the given order."""
+def read_rows(path: Path) -> list[Row]:
+    """The rows that are not empty."""
     lines = read_text(path).split("\n")
     delimiter = max(",;\t", key=lambda mark: sum(mark in line for line in lines))
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
@@ -29,22 +34,26 @@ def read_rows(path: Path, columns: tuple[str, str]) -> list[tuple[int, dict[str,
         rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
     except csv.Error as error:
         raise InputError(f"{path}, line {reader.line_num}: this is not CSV ({error}).") from None
-    rows = [(line, cells) for line, cells in rows if any(cells)]
-    places, has_header = [0, 1], False
-    for index, (_, cells) in enumerate(rows):
-        header = [cell.casefold() for cell in cells]
-        if set(columns) <= set(header):
-            places, has_header = [header.index(column) for column in columns], True
-            rows = [row for row in rows[index:] if row[1] != cells]
-            break
-    table = []
-    for line, cells in rows:
-        picked = [cells[place] if place < len(cells) else "" for place in places]
-        if all(picked) and (has_header or not any(cells[2:])):
-            table.append((line, dict(zip(columns, picked, strict=True))))
-        elif not re.match(r"#(?![0-9a-fA-F]{6}$)", cells[0]):  # A comment, not a colour.
-            raise InputError(
-                f"{path}, line {line}: it needs two cells, {' and '.join(columns)}, "
-                f"and has {delimiter.join(cells)[:60]!r}."
-            )
-    return table
+    return [(line, cells) for line, cells in rows if any(cells)]
+
+
+def pick_columns(rows: list[Row], columns_of: Callable[[list[str]], list[int]]) -> list[Row]:
+    """The rows below the header, cut to its columns; with no header, all rows whole. No comments.
+
+    `columns_of` gets a row's cells as lower-case letters, and gives nothing if it is no header.
+    """
+    body = [(line, cells) for line, cells in rows if not _is_comment(cells)]
+    for start, header in rows:
+        if columns := columns_of([re.sub(r"[\W_]", "", cell.casefold()) for cell in header]):
+            below = [(line, cells) for line, cells in body if line > start and cells != header]
+            return [
+                (line, [cells[c] if c < len(cells) else "" for c in columns])
+                for line, cells in below
+            ]
+    return body
+
+
+def _is_comment(cells: list[str]) -> bool:
+    """A colour starts with # too."""
+    start = r"#\s" if any(cells[1:]) else r"#(?![0-9a-fA-F]{6}\b)"
+    return bool(re.match(start, cells[0]))

@@ -5,8 +5,7 @@ from pathlib import Path
 from PIL import Image
 
 from fcm_jax import storage
-from fcm_jax.data.folders import file_names
-from fcm_jax.data.folders.listing import SceneEntry, find_pictures, scene_folder
+from fcm_jax.data.folders.listing import picture_entries, scene_folder
 from fcm_jax.data.labels.matching import FLAT_SEPARATOR
 from fcm_jax.data.sources import open_pictures
 from fcm_jax.errors import InputError
@@ -20,19 +19,16 @@ def write_central_views(data: Path, out: Path, options: ReadOptions) -> int:
     if not data.is_dir() or out.is_relative_to(data):
         raise InputError(f"{data} must be a folder of scenes, and --out a folder outside it.")
     images = scene_folder(data)
-    paths = find_pictures(images, options)
-    if paths in ([], [images]):
+    if not (entries := picture_entries(images, options)):
         raise InputError(f"{images}: it is no folder of scenes. Name the folder that holds them.")
-    names = file_names.scene_names(paths, images)
-    entries = [SceneEntry(name, "", path, None) for name, path in zip(names, paths, strict=True)]
     scenes = open_pictures(entries, options)
     out.mkdir(parents=True, exist_ok=True)
 
     def write(index: int) -> None:
-        target = out / f"{names[index].replace('/', FLAT_SEPARATOR)}.png"
+        target = out / f"{entries[index].name.replace('/', FLAT_SEPARATOR)}.png"
         with storage.replacing(target) as scratch:
             Image.fromarray(scenes.views(index)[0]).save(scratch)
             if target.exists() and storage.sha256(target) != storage.sha256(scratch):
                 raise InputError(f"{target} holds another picture. Move it, or give another --out.")
 
-    return len(list(in_threads(write, range(len(paths)), "Writing views")))
+    return len(list(in_threads(write, range(len(entries)), "Writing views")))

@@ -62,7 +62,8 @@ def choose_sides(collection: Collection, options: ProbeOptions) -> Sides:
 def random_split(items: list[Item], test_share: float, seed: int) -> tuple[list[Item], list[Item]]:
     """One dataset's training and test pictures. Validation is by folds, so its scenes train."""
     scenes = [item.scene for item in items]
-    tested = set(make_split(scenes, seed, test_share).test)
+    split = make_split(scenes, seed, test_share)
+    tested = set(split.test or split.validation)  # A dataset may have only train/ and val/.
     train = [item for item in items if item.scene.name not in tested]
     return train, [item for item in items if item.scene.name in tested]
 

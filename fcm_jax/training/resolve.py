@@ -13,6 +13,7 @@ import jax
 
 from fcm_jax.data import synthetic
 from fcm_jax.data.decoding import DEFAULT_VIEWS
+from fcm_jax.data.duplicates import list_copies
 from fcm_jax.data.scenes import SceneSet
 from fcm_jax.data.sources import default_source, open_scenes
 from fcm_jax.data.splits import Split, make_split, read_split
@@ -80,7 +81,8 @@ def plan_run(options: TrainOptions, stored: StoredRun | None = None) -> Plan:
 
     split = _split(options, scenes, parent, stored)
     if model.task == "segment" and not (stored and split == stored.split):
-        split = train_every_class(scenes, split, test_is_fixed=bool(options.split))
+        is_given = bool(options.split) or any(scene.side for scene in scenes.scenes)
+        split = train_every_class(scenes, split, test_is_fixed=is_given)
     training, validation = make_samplers(scenes, split, model)
     recipe, stop = merge_recipe(options, of_stored, model, len(training.grid), training.size, small)
 
@@ -259,13 +261,19 @@ def _split(
     options: TrainOptions, scenes: SceneSet, parent: TrainedRun | None, stored: StoredRun | None
 ) -> Split:
     source = scenes.source
+    has_same_data = stored is not None and stored.config.data.fingerprint == source.fingerprint
+    asks_for_split = options.split or options.test_share is not None
+    if stored and has_same_data and not asks_for_split:
+        return stored.split
+    # Each release finds more copies, so the options that began a run may now give another split.
+    if stored and has_same_data and list_copies(scenes.scenes):
+        log.info("The run keeps the split that it began with.")
+        return stored.split
     if options.split:
         split = read_split(options.split, scenes.scenes)
     elif options.test_share is not None:
         seed = stored.config.recipe.seed if stored and options.seed is None else options.seed
         split = make_split(scenes.scenes, seed or 0, options.test_share)
-    elif stored and stored.config.data.fingerprint == source.fingerprint:
-        return stored.split
     elif parent and parent.stored.config.data.fingerprint == source.fingerprint:
         split = parent.split
     else:

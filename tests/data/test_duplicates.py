@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 
 from fcm_jax import cache
+from fcm_jax.data import splits
 from fcm_jax.data.duplicates import (
     KnownScenes,
     group_copies,
@@ -16,6 +17,8 @@ from fcm_jax.data.duplicates import (
 from fcm_jax.data.scenes import Scene
 from fcm_jax.data.splits import make_split, read_split
 from fcm_jax.errors import InputError
+from tests import toys
+from tests.data.samples import save
 
 
 def scene(picture, name="a"):
@@ -131,3 +134,19 @@ def test_a_long_group_is_counted_and_a_single_group_is_explained():
     frames = [scene(clouds(0), f"frame{n}") for n in range(12)]
     assert list_copies([*frames, scene(clouds(1))]) == ["frame0 = frame1 = frame2 and 9 more"]
     assert "all 12 scenes form one group of copies, so nothing can" in list_copies(frames)[0]
+
+
+@pytest.mark.slow
+def test_a_run_that_began_before_its_copies_were_found_resumes(tmp_path, monkeypatch):
+    for number in range(6):
+        save(tmp_path / f"data/{'AB'[number % 2]}/{number}.png", clouds(number)[:48, :48])
+    save(tmp_path / "data/A/turned.png", np.rot90(clouds(0)[:48, :48]))
+    rows = [f"{'AB'[number % 2]}/{number},train" for number in range(6)]
+    table = save(tmp_path / "split.csv", "\n".join([*rows, "A/turned,test"]))
+    command = ["train", "--data", tmp_path / "data", "--split", table, *toys.TINY, "--workdir"]
+    assert toys.fcm(*command, tmp_path / "new", "--steps", 1) == 1
+    with monkeypatch.context() as earlier:
+        earlier.setattr(splits, "group_copies", lambda scenes: range(len(scenes)))
+        assert toys.fcm(*command, tmp_path / "run", "--steps", 1) == 0
+    assert toys.fcm(*command, tmp_path / "run", "--steps", 2) == 0
+    assert toys.read_json(tmp_path / "run/split.json")["test"] == ["A/turned"]

@@ -5,7 +5,7 @@ import pytest
 from fcm_jax.data.folders.listing import find_pictures, list_folder
 from fcm_jax.errors import InputError
 from fcm_jax.lightfield.types import ReadOptions
-from tests.data.samples import light_field, photograph, save
+from tests.data.samples import bands, light_field, photograph, save
 
 
 def touch(root, *names):
@@ -46,7 +46,8 @@ def test_classes_are_found_at_any_usual_depth(tmp_path, top):
     ],
 )
 def test_masks_are_found_as_users_keep_them(tmp_path, scene, mask):
-    assert found(touch(tmp_path, scene, mask)) == {"Wood/a": mask}
+    save(touch(tmp_path, scene) / mask, bands(0, 1) if mask.endswith("_mask.png") else "")
+    assert found(tmp_path) == {"Wood/a": mask}
 
 
 def test_each_class_may_hold_its_own_images_and_masks(tmp_path):
@@ -97,9 +98,8 @@ def test_a_view_folder_is_one_scene_and_numbered_photographs_are_many(tmp_path):
     ("files", "cause"),
     [
         ([], "no scenes"),
-        (["a.png"], "no scenes"),
+        (["a.png"], "no scene has labels"),
         (["image/a.png", "label/a.png"], "no class folders"),
-        (["train/Wood/a.png", "test/Wood/b.png"], "parts of a split"),
         (["one/image/Wood/a.png", "two/image/Wood/a.png"], "several datasets"),
         (["image/Wood/a.png", "label/Wood/b.png"], "named like a scene"),
         (["image/Wood/a.jpg", "label/Wood/a.png", "label/Wood/a.bmp"], "several masks"),

@@ -150,7 +150,7 @@ def test_a_classes_file_can_invert_regions(tmp_path):
         ("1,Metal", "id 2 stands for no known class"),
         ("1,Metal\n1,Wood", "line 2: 1 already stands for Metal"),
         ("1,Metal\nred,Wood", "line 2: 'red' is no id or colour"),
-        ("1,Metal\n2,255,0,Wood", "line 2"),
+        ("1,Metal\n2,255,0", "line 2"),
     ],
 )
 def test_a_faulty_classes_file_is_refused(tmp_path, table, cause):

@@ -42,7 +42,7 @@ def test_a_class_of_one_picture_trains_and_is_named(caplog):
     caplog.set_level(logging.INFO)
     split = make_split([*scenes_of(Wood=10), scene("Fur/a", "x"), scene("Fur/copy", "x")], 0)
     assert {"Fur/a", "Fur/copy"} <= set(split.train)
-    assert "go to training: Fur." in caplog.text
+    assert "to be tested: Fur." in caplog.text
 
 
 @settings(derandomize=True, deadline=None)
@@ -98,6 +98,7 @@ def test_missing_validation_is_taken_from_train(tmp_path):
         ("Wood/000,train\nFur/copy,test", "the same picture"),
         ("Wood/000,train\nWood/001,tset", "line 2: 'tset'"),
         ("Wood/001,tset\nWood/000,train", "line 1: 'tset'"),
+        ("Wood/001\nWood/000,train", "line 1"),
         ("Wood/000,train\nWood/001", "line 2"),
         ("Wood/000,test", "no scene to train"),
         ("", "no scene to train"),

@@ -23,14 +23,14 @@ OUTPUT_ENDINGS = (
 _MASK_WORD = r"(label|mask|gt|ground[ _-]?truth|annotation|seg|segmentation)s?([ _-]?maps?)?"
 MASK_ENDING = re.compile(rf"[ _.-]{_MASK_WORD}$")
 _MASK_NAME = re.compile(rf"{_MASK_WORD}|segmentationclass(png|npy)?")
-_MASK_ANYWHERE = re.compile(r"label|mask|truth|annot|seg|(?<![a-z])gt(?![a-z])")
+MASK_ANYWHERE = re.compile(r"label|mask|truth|annot|seg|(?<![a-z])gt(?![a-z])")
 _IMAGE_FOLDER = re.compile(r"images?|imgs?|jpegimages")
-_SPLIT_FOLDER = re.compile(r"train(ing)?|val(id|idation)?|test(ing)?")
+_SPLIT_FOLDER = re.compile(r"(train(ing)?|val(id|idation)?|test(ing)?)[ _-]?(set|data|\d{4})?")
 # What LabelMe, the Light Field Toolbox, PlenoptiCam and `fcm inspect` write beside their input.
 _TOOL_OUTPUT = re.compile(r"(label_viz|.*__decoded_thumb|thumbnail|.*\.inspect)\.png|refo_\d+px")
 # Drawings of labels, instance masks and depth maps, as datasets name them.
 _DERIVED_FOLDER = re.compile(
-    r".*visuali[sz]ations?|viz|overlays?|predictions?|segmentationobject.*|imagesets"
+    r".*visuali[sz]ations?|viz|overlays?|predictions?|segmentationobject.*|imagesets|depth"
 )
 _DERIVED_FILE = re.compile(
     r".*([ _.-](viz|overlay|visuali[sz]ation)|_decoded_thumb)|thumbnail"
@@ -78,7 +78,7 @@ def is_mask_folder(path: Path) -> bool:
 
 def may_hold_masks(path: Path) -> bool:
     """Beside a folder of images, a looser name will do."""
-    return bool(_MASK_ANYWHERE.search(normalize_name(path.name))) and not is_derived(path)
+    return bool(MASK_ANYWHERE.search(normalize_name(path.name))) and not is_derived(path)
 
 
 def is_bare_mask(path: Path) -> bool:

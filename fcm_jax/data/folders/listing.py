@@ -2,17 +2,19 @@
 
 import collections
 import dataclasses
+import itertools
 import logging
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from fcm_jax.data.folders import file_names
 from fcm_jax.data.folders.file_names import children, is_mask_folder, subfolders
-from fcm_jax.data.labels import labelme, matching, voc
+from fcm_jax.data.labels import class_table, labelme, matching, pairing
 from fcm_jax.data.labels.annotation import Annotation
-from fcm_jax.data.labels.discovery import read_annotations
+from fcm_jax.data.labels.discovery import read_annotations, refuse_other_formats
 from fcm_jax.errors import InputError
 from fcm_jax.files import reading
+from fcm_jax.files.masks import MASK_SUFFIXES
 from fcm_jax.files.video import is_video
 from fcm_jax.lightfield.types import OTHER_NAME, ReadOptions
 from fcm_jax.text import format_count, format_list, normalize_name
@@ -22,8 +24,15 @@ log = logging.getLogger(__name__)
 NO_FOLDER = ""
 """The material of a scene that lies in no class folder, and has only its mask for labels."""
 
-_CLASSES_FILES = ("classes.csv", "classes.txt", *voc.FILE_NAMES)
+_NEEDS_TABLE = (
+    'Put a classes.csv in the data\'s folder, with lines like "1,Wood" or "#ff0000,Wood", or the '
+    "class_names.txt or labelmap.txt of the export."
+)
 _EXPECTED = "Scenes go in <Class>/, in image/<Class>/, or in images/ beside their labels."
+
+
+class UnlabelledError(InputError):
+    """A folder has no labelled scene. It may still hold pictures to look at."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,45 +77,63 @@ def list_folder(folder: Path) -> Listing:
         cause = "this is a file, not a folder" if folder.exists() else "there is no such folder"
         raise InputError(f"{folder}: {cause}. {_EXPECTED}")
     root = _find_root(folder)
-    images, classes_file = _image_folder(root) or root, find_classes_file(root, folder)
+    images, classes_file = _image_folder(root) or root, _find_table(root, folder)
     holds_masks = is_mask_folder if images == root else file_names.may_hold_masks
     mask_folders = list(filter(holds_masks, subfolders(root)))
     files = list(file_names.files_under(root))
-    annotations = read_annotations(files)
+    annotations = read_annotations(root, files)
     named = bool(annotations or classes_file or any(f.name == "label_names.txt" for f in files))
+    has_table = bool(classes_file and not annotations)
+    unnamed_masks = _unnamed_masks(root, files, mask_folders, has_table)
 
     skipped: list[Path] = []
-    entries = _find_entries(root, images, named, skipped)
+    entries = _find_entries(root, images, named, unnamed_masks, skipped)
     if not entries:
-        raise InputError(f"{folder}: it holds no scenes. {_EXPECTED}")
+        refuse_other_formats(files)
+        raise UnlabelledError(f"{folder}: it holds no scenes. {_EXPECTED}")
     entries, notes = _attach_annotations(entries, images, annotations)
-    entries, mask_notes = _attach_masks(entries, images, mask_folders)
-    has_voc_masks = any(
-        normalize_name(f.name).startswith("segmentationclass") for f in mask_folders
-    )
-    if not named and (has_voc_masks or entries[0].material == NO_FOLDER):
-        cause = "it is a Pascal VOC export" if has_voc_masks else "it has no class folders"
+    if unnamed_masks and not named:
         raise InputError(
-            f"{root}: {cause}, so its labels need names. Put a classes.csv there, with lines like "
-            '"1,Wood" or "#ff0000,Wood", or the class_names.txt or labelmap.txt of the export.'
+            f"{min(unnamed_masks)}: it and others like it look like masks. {_NEEDS_TABLE} If they "
+            "are pictures, name them unlike the other pictures."
         )
-    bare = [entry for entry in entries if entry.material == NO_FOLDER and not entry.mask]
-    if len(bare) == len(entries):
-        raise InputError(f"{root}: no scene has labels. Save each mask as labels/<scene>.png.")
+    entries, mask_notes = _attach_masks(entries, root, images, mask_folders, unnamed_masks)
+    _check_labels(root, entries, files, mask_folders, named)
 
     used = {classes_file, *(entry.mask for entry in entries)}
+    bare = [entry.path for entry in entries if entry.material == NO_FOLDER and not entry.mask]
     unused = [f for f in files if f not in used and _may_be_annotations(f)]
-    others = [f for f in subfolders(root) if images != root and f not in (images, *mask_folders)]
-    skipped = sorted(p for p in {*skipped} - used - {*unused} if not is_mask_folder(p))
+    with_masks = {*mask_folders, *(top for mask in unnamed_masks for top in mask.parents)}
+    others = [f for f in subfolders(root) if images not in (root, f) and f not in with_masks]
+    strays = sorted({*skipped} - used - {*unused} - with_masks - unnamed_masks)
     for paths, what in (
-        ([entry.path for entry in bare], "scenes with no mask"),
+        (bare, "scenes with no mask"),
         (unused, "annotation files that label no scene, or are not COCO or LabelMe JSON"),
-        (skipped, "what is no scene of a class"),
+        ([path for path in strays if not _describes_labels(path)], "what is no scene of a class"),
         (others, "folders that hold neither scenes nor class masks"),
     ):
         if paths:
             notes.append(f"Skipped {what}: {format_list((p.relative_to(root) for p in paths), 5)}.")
     return Listing([e for e in entries if e.mask or e.material], classes_file, notes + mask_notes)
+
+
+def _check_labels(
+    root: Path, entries: list[SceneEntry], files: list[Path], mask_folders: list[Path], named: bool
+) -> None:
+    """Refuses a folder in which nothing says what the scenes show."""
+    folders = {entry.material for entry in entries} - {NO_FOLDER}
+    if not any(entry.mask for entry in entries):
+        if len(folders) < 2:  # One folder may just hold the pictures of an export.
+            refuse_other_formats(files)
+        if not folders:
+            raise UnlabelledError(
+                f"{root}: no scene has labels. Save each mask as labels/<scene>.png, or put the "
+                "scenes in class folders."
+            )
+    is_voc = any(normalize_name(f.name).startswith("segmentationclass") for f in mask_folders)
+    if not named and (is_voc or not folders):
+        cause = "it is a Pascal VOC export" if is_voc else "it has no class folders"
+        raise InputError(f"{root}: {cause}, so its labels need names. {_NEEDS_TABLE}")
 
 
 def find_pictures(folder: Path, options: ReadOptions, to_predict: bool = False) -> list[Path]:
@@ -121,12 +148,25 @@ def find_pictures(folder: Path, options: ReadOptions, to_predict: bool = False) 
     found = list(_walk(folder, skipped, frozenset(), is_extra))
     found += [path for path in skipped if to_predict and is_video(path) and not is_extra(path)]
     masks = _masks_beside(found, folder)
+    if to_predict:  # Only an exact mask is skipped, since wine_label.jpg may lie beside wine.jpg.
+        masks.update(filter(file_names.is_bare_mask, found))
+        lossless = (path for path in masks if path.suffix.lower() not in (".jpg", ".jpeg"))
+        masks = {path for path in lossless if pairing.look(path) in ("mask", "plain")}
     if unread := sorted({*skipped} - {*found} | masks):
         # There may be thousands of outputs and sidecars, so only those are cut short.
         pictures = [p for p in unread if reading.is_scene_file(p) and not file_names.is_output(p)]
         names = (path.relative_to(folder) for path in dict.fromkeys([*pictures, *unread]))
         log.info(f"Skipped in {folder}: {format_list(names, len(pictures) + 10)}.")
     return [path for path in found if path not in masks]
+
+
+def picture_entries(folder: Path, options: ReadOptions) -> list[SceneEntry]:
+    """The scenes below a folder, without labels, and named as their masks would be."""
+    paths = [path for path in find_pictures(folder, options) if path != folder]
+    names = file_names.scene_names(paths, folder)
+    return [
+        SceneEntry(name, NO_FOLDER, path, None) for name, path in zip(names, paths, strict=True)
+    ]
 
 
 def scene_folder(folder: Path) -> Path:
@@ -139,8 +179,36 @@ def find_classes_file(*folders: Path) -> Path | None:
     """The first file in these folders that names the masks' ids or colours."""
     files = [path for folder in folders for path in children(folder)]
     return next(
-        (p for name in _CLASSES_FILES for p in files if normalize_name(p.name) == name), None
+        (p for name in class_table.FILE_NAMES for p in files if normalize_name(p.name) == name),
+        None,
     )
+
+
+def _find_table(root: Path, folder: Path) -> Path | None:
+    """The dataset's file of classes. An export may put one in each part of its split."""
+    parts = [f for f in subfolders(root) if file_names.is_split_folder(f)]
+    own = [file for part in parts if (file := find_classes_file(part))]
+    if len({file.read_bytes() for file in own}) > 1:
+        raise InputError(f"{format_list(own)} differ. Keep one, in {root}.")
+    return find_classes_file(root, folder, *parts)
+
+
+def _unnamed_masks(
+    root: Path, files: list[Path], mask_folders: list[Path], has_table: bool
+) -> set[Path]:
+    """Masks that only their content gives away. A table of classes says that there are some."""
+    rest, has_named = [], False
+    for parent, inside in itertools.groupby(files, lambda file: file.parent):
+        pictures = [file for file in inside if file.suffix.lower() in MASK_SUFFIXES]
+        on_the_way = [folder for folder in (parent, *parent.parents) if root in folder.parents]
+        if any(folder in mask_folders or is_mask_folder(folder) for folder in on_the_way):
+            has_named |= bool(pictures)
+        elif not any(map(file_names.is_derived, on_the_way)):
+            has_named |= any(map(file_names.is_bare_mask, pictures))
+            rest += [path for path in pictures if not _is_extra(path)]
+    beside = _masks_beside(rest, root)
+    expected = has_table and not (has_named or beside)
+    return pairing.masks_among([path for path in rest if path not in beside], expected)
 
 
 def _image_folder(root: Path) -> Path | None:
@@ -166,6 +234,8 @@ def _find_root(folder: Path) -> Path:
         if (images := _image_folder(f))
         and (subfolders(images) or find_classes_file(f) or any(f.glob("*.json")))
     ]
+    if sum(map(file_names.is_split_folder, datasets)) > 1:
+        return folder
     if len(datasets) > 1:
         names = format_list(f.name for f in datasets)
         raise InputError(f"{folder}: it holds several datasets ({names}). Name one of them.")
@@ -178,28 +248,48 @@ def _find_root(folder: Path) -> Path:
     return folder
 
 
-def _find_entries(root: Path, images: Path, named: bool, skipped: list[Path]) -> list[SceneEntry]:
+def _find_entries(
+    root: Path, images: Path, named: bool, masks: set[Path], skipped: list[Path]
+) -> list[SceneEntry]:
     """`named` says whether some file names the classes, so that no folder needs to."""
+
+    def is_extra(path: Path) -> bool:
+        holds_only_masks = path in mask_places and masks.issuperset(matching.mask_files(path))
+        return path in masks or holds_only_masks or _is_extra(path)
+
+    mask_places = {parent for mask in masks for parent in mask.parents}
     folders = [f for f in subfolders(images) if not is_mask_folder(f)]
-    class_folders = [f for f in folders if not file_names.is_derived(f)]
-    if all(map(_is_one_scene, class_folders)):
-        if class_folders and not named and images == root:
-            raise InputError(
-                f"{class_folders[0]}: this is one light field, not a class. {_EXPECTED}"
-            )
-        paths = list(_walk(images, skipped, frozenset())) if named or images != root else []
-        names = file_names.scene_names(paths, images)
-        return [SceneEntry(n, NO_FOLDER, path, None) for n, path in zip(names, paths, strict=True)]
+    class_folders = [f for f in folders if not is_extra(f)]
     parts = list(filter(file_names.is_split_folder, class_folders))
     if len(parts) > len(class_folders) / 2 and not (named and len(parts) == 1):
-        raise InputError(
-            f"{root}: {format_list(f.name for f in class_folders)} are parts of a split, not "
-            "classes. Name one of them, or merge them and give the split as a file."
+        skipped += [path for path in children(images) if path not in parts]
+        return _join_parts(
+            {p: _find_entries(p, _image_folder(p) or p, named, masks, skipped) for p in parts}
         )
-    found = {f: list(_walk(f, skipped, frozenset([root.resolve()]))) for f in class_folders}
+    if all(map(_is_one_scene, class_folders)):
+        if class_folders and not named and images == root:
+            raise UnlabelledError(
+                f"{class_folders[0]}: this is one light field, not a class. {_EXPECTED}"
+            )
+        paths = list(_walk(images, skipped, frozenset(), is_extra))
+        names = file_names.scene_names(paths, images)
+        return [SceneEntry(n, NO_FOLDER, path, None) for n, path in zip(names, paths, strict=True)]
+    above = frozenset([root.resolve()])
+    found = {f: list(_walk(f, skipped, above, is_extra)) for f in class_folders}
     skipped += [path for path in children(images) if reading.is_scene_file(path)]
     skipped += [folder for folder in folders if not found.get(folder)]
     return _name_scenes(found)
+
+
+def _join_parts(parts: dict[Path, list[SceneEntry]]) -> list[SceneEntry]:
+    """The scenes of train/, valid/ and test/, named like `train/Wood/001`."""
+    spelling: dict[str, str] = {}
+    joined = []
+    for part, entries in parts.items():
+        for entry in entries:
+            material = spelling.setdefault(normalize_name(entry.material), entry.material)
+            joined.append(SceneEntry(f"{part.name}/{entry.name}", material, entry.path, None))
+    return joined
 
 
 def _is_one_scene(folder: Path) -> bool:
@@ -212,10 +302,7 @@ def _is_extra(path: Path) -> bool:
 
 
 def _walk(
-    folder: Path,
-    skipped: list[Path],
-    above: frozenset[Path],
-    is_extra: Callable[[Path], bool] = _is_extra,
+    folder: Path, skipped: list[Path], above: frozenset[Path], is_extra: Callable[[Path], bool]
 ) -> Iterator[Path]:
     """The scenes in and below a folder. Adds other files to `skipped`."""
     if folder.resolve() in above:  # A link back up the tree.
@@ -252,6 +339,7 @@ def _attach_annotations(
     entries: list[SceneEntry], images: Path, annotations: list[Annotation]
 ) -> tuple[list[SceneEntry], list[str]]:
     matched = matching.match_annotations([entry.path for entry in entries], images, annotations)
+    annotations = [annotation for annotation in annotations if not annotation.is_empty]
     if annotations and not matched:
         raise InputError(
             f"{annotations[0].file}: it labels {annotations[0].picture}, and no scene is named "
@@ -260,29 +348,42 @@ def _attach_annotations(
     notes, used = [], set(matched.values())
     if lost := [annotation.picture for annotation in annotations if annotation not in used]:
         notes.append(f"Skipped the labels of pictures that are not here: {format_list(lost)}.")
+    if boxed := [f"{a.boxed[0]} in {Path(a.picture).name}" for a in annotations if a.boxed]:
+        notes.append(
+            f"Boxes have no outline, so only the polygons beside them count: {format_list(boxed)}."
+        )
     for index, entry in enumerate(entries):
         own = None if entry.path in matched else matching.own_mask(entry.path)
         annotation = labelme.read_export(own) if own else matched.get(entry.path)
         mask = annotation.file if annotation else own
-        entries[index] = dataclasses.replace(entry, mask=mask, annotation=annotation)
+        if not (annotation and annotation.is_empty):
+            entries[index] = dataclasses.replace(entry, mask=mask, annotation=annotation)
     return entries, notes
 
 
 def _attach_masks(
-    entries: list[SceneEntry], images: Path, mask_folders: list[Path]
+    entries: list[SceneEntry],
+    root: Path,
+    images: Path,
+    mask_folders: list[Path],
+    unnamed: set[Path],
 ) -> tuple[list[SceneEntry], list[str]]:
-    """Takes masks from the first folder that has some, or else from within the class folders."""
+    """Takes masks from the first folder that has some, or else from among the scenes."""
     beside = _masks_beside([entry.path for entry in entries], images)
     entries = [entry for entry in entries if entry.path not in beside]
-    inner = [f for parent in subfolders(images) for f in subfolders(parent) if is_mask_folder(f)]
+    scenes = [entry.path for entry in entries]
+    above = {f for path in scenes for f in path.parents if f != images and f.is_relative_to(images)}
+    inner = [f for parent in sorted(above) for f in subfolders(parent) if is_mask_folder(f)]
     within = [*sorted(beside), *(file for folder in inner for file in matching.mask_files(folder))]
     plain_first = sorted(mask_folders, key=lambda f: not is_mask_folder(f))
     stocked = [(f, files) for f in plain_first if (files := matching.mask_files(f))]
     top, files = stocked[0] if stocked else (images, within)
-    masks = matching.match_masks([entry.path for entry in entries], images, files, top)
+    masks = matching.match_masks(scenes, images, files, top)
+    files += sorted(unnamed)
+    masks = masks or pairing.pair_by_stem(scenes, files, root)
     if files and not masks and not any(entry.mask for entry in entries):
         raise InputError(
-            f"{top}: no mask in it is named like a scene. The mask of "
+            f"{files[0].parent}: no mask in it is named like a scene. The mask of "
             f"{entries[0].path.relative_to(images)} is label/{entries[0].name}.png."
         )
     notes = [f"Masks come from {top.name}/, not from {f.name}/." for f, _ in stocked[1:]]
@@ -292,7 +393,7 @@ def _attach_masks(
         for e in entries
     ]
     if orphans := sorted(set(files) - {entry.mask for entry in entries}):
-        names = format_list(path.relative_to(top) for path in orphans)
+        names = format_list(path.relative_to(root) for path in orphans)
         notes.append(
             f"Skipped {format_count(len(orphans), 'mask')} with no scene to label: {names}."
         )
@@ -300,10 +401,18 @@ def _attach_masks(
 
 
 def _masks_beside(paths: list[Path], top: Path) -> set[Path]:
-    """Those named like another with an ending, such as `001_mask.png`."""
+    """Those named like another with an ending, such as `001_mask.png`, but no photographs."""
     stems = {path: normalize_name(file_names.scene_stem(path, top)) for path in paths}
-    taken, ending = set(stems.values()), file_names.MASK_ENDING
-    return {p for p, stem in stems.items() if ending.search(stem) and ending.sub("", stem) in taken}
+    taken, kinds = set(stems.values()), collections.defaultdict(list)
+    for path, stem in stems.items():
+        if (ending := file_names.MASK_ENDING.search(stem)) and stem[: ending.start()] in taken:
+            kinds[ending[0], path.suffix].append(path)
+    masks = (kind for kind in kinds.values() if any(pairing.look(p) != "picture" for p in kind))
+    return {path for kind in masks for path in kind}
+
+
+def _describes_labels(path: Path) -> bool:
+    return is_mask_folder(path) or path.name in (*class_table.FILE_NAMES, "data.yaml")
 
 
 def _may_be_annotations(path: Path) -> bool:

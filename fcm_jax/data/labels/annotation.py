@@ -8,6 +8,7 @@ from typing import TypeAlias
 import numpy as np
 from jaxtyping import Bool
 
+from fcm_jax.data.labels.class_table import IGNORE_NAME
 from fcm_jax.errors import InputError
 from fcm_jax.files.reading import read
 from fcm_jax.files.samples import check_size
@@ -32,6 +33,13 @@ class Annotation:
     """From the bottom up: a later region covers an earlier one."""
     upright: bool = False
     """Whether the tool is known to have shown the picture as its EXIF tag asks."""
+    boxed: tuple[str, ...] = ()
+    """The classes of things that have a box but no outline. Their regions are ignored."""
+
+    @property
+    def is_empty(self) -> bool:
+        """Tools also list the pictures that nobody has labelled yet."""
+        return all(label == IGNORE_NAME for label in self.labels)
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -4,9 +4,15 @@ import collections
 import functools
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
+
+import numpy as np
 
 from fcm_jax.data.labels.annotation import Annotation, Region, Size
+from fcm_jax.data.labels.class_table import IGNORE_NAME
+
+Item: TypeAlias = dict[str, Any]
+"""One of COCO's "annotations". With our own key "is_relative", its coordinates run from 0 to 1."""
 
 
 def read(path: Path, key: str, stored: dict[str, Any]) -> Iterator[Annotation]:
@@ -17,24 +23,52 @@ def read(path: Path, key: str, stored: dict[str, Any]) -> Iterator[Annotation]:
     if any(category["name"] is None for category in stored["categories"]):
         raise ValueError("a category has no name")
     by_image = collections.defaultdict(list)
-    # COCO has no order of depth, and a small thing usually lies on a large one.
-    for item in sorted(stored["annotations"], key=lambda item: -(item.get("area") or 0)):
-        if item.get("segmentation"):
-            by_image[item["image_id"]].append(item)
-    if stored["annotations"] and not by_image:
+    for item in stored["annotations"]:
+        by_image[item["image_id"]].append(item)
+    if stored["annotations"] and not any(map(_has_outline, stored["annotations"])):
         raise ValueError("it has boxes or points, and no polygons or masks")
     for image in stored["images"]:
-        items, size = by_image[image["id"]], (int(image["height"]), int(image["width"]))
-        labels = tuple(classes[item["category_id"]] for item in items)
-        yield Annotation(
-            path, key, image["file_name"], size, labels, functools.partial(_regions, items)
-        )
+        height, width = image.get("height"), image.get("width")
+        size = (int(height), int(width)) if height and width else None
+        yield annotate(path, key, image["file_name"], size, by_image[image["id"]], classes)
 
 
-def _regions(items: list[dict[str, Any]], size: Size) -> Iterator[Region]:
+def annotate(
+    path: Path,
+    key: str,
+    picture: str,
+    size: Size | None,
+    items: list[Item],
+    classes: dict[Any, str],
+) -> Annotation:
+    """One picture's items. A box does not say which of its pixels are the thing, so none counts."""
+    # COCO has no order of depth, and a small thing usually lies on a large one.
+    items = sorted(items, key=lambda item: (-(item.get("area") or 0), _has_outline(item)))
+    boxed = tuple(classes[item["category_id"]] for item in items if not _has_outline(item))
+    if boxed:  # The picture is not finished, so an item with no shape covers all that is left.
+        items = [{}, *items]
+    labels = tuple(classes[i["category_id"]] if _has_outline(i) else IGNORE_NAME for i in items)
+    regions = functools.partial(_regions, items)
+    return Annotation(path, key, picture, size, labels, regions, boxed=boxed)
+
+
+def _has_outline(item: Item) -> bool:
+    return any(item.get("segmentation") or ())
+
+
+def _regions(items: list[Item], size: Size) -> Iterator[Region]:
     from pycocotools import mask
 
-    for shape in (item["segmentation"] for item in items):
+    for item in items:
+        if _has_outline(item):
+            shape = item["segmentation"]
+        else:
+            x, y, width, height = item.get("bbox") or (0, 0, *size[::-1])
+            shape = [[x, y, x + width, y, x + width, y + height, x, y + height]]
+        if item.get("is_relative"):
+            shape = [
+                (np.reshape(points, (-1, 2)) * size[::-1]).ravel().tolist() for points in shape
+            ]
         if isinstance(shape, list):
             # The library would take a list of four numbers for a box, and it is a line.
             polygons = [points for points in shape if len(points) >= 6] or [[0] * 6]

@@ -165,13 +165,17 @@ def plan_labels(
     sources = {entry: LabelSource(entry, () if by_folder else tuple(table)) for entry in masked}
     scans = in_threads(lambda entry: sources[entry].values(store), masked, "Reading masks")
     values = dict(zip(masked, scans, strict=True))
+    plain = [value for entry in masked if not entry.annotation for value in values[entry]]
+    if listing.classes_file and plain:  # The masks show where a bare list starts counting.
+        table = read_class_table(listing.classes_file, spell, {value.id or 0 for value in plain})
     names, notes = _name_all_values(values, folders, table, spell)
     is_annotated = any(entry.annotation for entry in masked)
     default = OTHER_NAME if by_folder and not is_annotated else None
     notes += _settle_unpainted(values, names, table, options.unpainted or default)
 
     commonest = _commonest_classes(values, names, by_folder)
-    classes, sets = _classes_and_sets(names, folders, commonest)
+    listed = {name for name in table.values() if SET_MARK not in name}
+    classes, sets = _classes_and_sets(names, folders, listed, commonest)
     if not classes or len(classes) + len(sets) >= IGNORE:
         raise InputError(
             f"{entries[0].path.parents[1]}: it has {len(classes) + len(sets)} classes and "
@@ -187,7 +191,6 @@ def plan_labels(
     if odd := [e.name for e in commonest if e.material in classes and commonest[e] != e.material]:
         what = f"In {format_count(len(odd), 'mask')} the commonest class is not the folder's"
         notes.append(f"{what}: {format_list(odd, 5)}.")
-    listed = {name for name in table.values() if SET_MARK not in name}
     if absent := sorted(listed - {*ids, FOLDER_NAME}):
         notes.append(f"No mask shows these of the listed classes: {format_list(absent, 5)}.")
     if unlabelled := [entry.name for entry in entries if entry not in materials]:
@@ -232,16 +235,18 @@ def _commonest_classes(
 
 
 def _classes_and_sets(
-    names: Names, folders: Sequence[str], commonest: dict[SceneEntry, str | None]
+    names: Names, folders: Sequence[str], listed: set[str], commonest: dict[SceneEntry, str | None]
 ) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The classes are those that masks show, alone or in a set, and the class folders."""
     labels = {name for found in names.values() for name in found}
     sets = {label for label in labels if SET_MARK in label and label not in folders}
     in_sets = {name for label in sets for name in label.split(SET_MARK)}
-    # A folder such as all/ or default/, whose masks show only other classes, just holds files.
+    classes = (labels - sets) | in_sets
+    # A folder such as all/ or batch1/, whose masks show only other classes, just holds files.
     marked = {entry.material for entry, name in commonest.items() if name}
-    unmarked = {folder for folder in folders if folder not in marked}
-    classes = (labels - sets) | in_sets | unmarked
+    # Then so do the folders beside it that have no labels yet, unless the table names them.
+    only_class_folders = marked <= {*classes, NO_FOLDER}
+    classes |= {f for f in folders if f not in marked and (only_class_folders or f in listed)}
     classes -= {OTHER_NAME, IGNORE_NAME}
     return tuple(sorted(classes, key=normalize_name)), tuple(sorted(sets))
 

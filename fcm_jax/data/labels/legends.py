@@ -54,7 +54,10 @@ def name_values(
         colours = {key: name for key, name in table.items() if not isinstance(key, int)}
         # Colours that the table does not name keep their usual meaning.
         void = {} if WHITE in colours else {IGNORE: IGNORE_NAME}
-        legend = Legend("the list of classes", void | ids, standard_colours(folders) | colours)
+        zero = f", in which 0 is {ids[0]}" if ids.get(0, OTHER_NAME) != OTHER_NAME else ""
+        legend = Legend(
+            f"the list of classes{zero}", void | ids, standard_colours(folders) | colours
+        )
         if fault := _unknown(legend, masks):
             raise InputError(fault)
         legends = dict.fromkeys(masks, legend)

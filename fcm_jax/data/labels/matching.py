@@ -8,13 +8,14 @@ from pathlib import Path, PurePosixPath
 from fcm_jax.data.folders import file_names
 from fcm_jax.data.labels.annotation import Annotation
 from fcm_jax.errors import InputError
+from fcm_jax.files.layouts.view_names import find_series
 from fcm_jax.files.masks import MASK_SUFFIXES
 from fcm_jax.text import format_list, normalize_name
 
 FLAT_SEPARATOR = "__"
 """Stands for a slash in the names that `fcm views` writes, since labelling tools drop folders."""
 
-_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")  # which Label Studio adds to a file's name
+_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}(-|__)")  # which Label Studio adds to a file's name
 
 
 def mask_files(folder: Path) -> list[Path]:
@@ -32,11 +33,25 @@ def own_mask(scene: Path) -> Path | None:
     """A `label.png` among a scene's views, or beside an `img.png`, as LabelMe exports it."""
     if scene.is_dir():
         found = list(filter(file_names.is_bare_mask, file_names.children(scene)))
+        if not found:
+            return _central_views_mask(scene)
     elif normalize_name(scene.stem) in ("img", "image", "rgb"):
         found = list(filter(file_names.is_bare_mask, file_names.children(scene.parent)))
     else:
         return None
     return min(found, key=lambda path: path.suffix.lower() != ".png", default=None)
+
+
+def _central_views_mask(folder: Path) -> Path | None:
+    """UrbanLF's `5_5_label.npy`, which holds ids where its `5_5_label.png` holds colours."""
+    files = (path for path in file_names.children(folder) if path.suffix.lower() in MASK_SUFFIXES)
+    views = {path: file_names.MASK_ENDING.sub("", path.stem.lower()) for path in files}
+    series = find_series(folder)[0]
+    rows, columns = series.grid
+    place = (rows * columns // 2,) if series.is_running else (rows // 2, columns // 2)
+    centre = series.files[place].stem.lower() if place in series.files else None
+    found = [path for path, view in views.items() if view == centre != path.stem.lower()]
+    return min(found, key=lambda path: path.suffix.lower() != ".npy", default=None)
 
 
 def match_masks(
@@ -71,9 +86,13 @@ def match_annotations(
             owners[key].add(path)
     per_file = collections.Counter(annotation.file for annotation in annotations)
     matched: dict[Path, Annotation] = {}
-    for annotation in annotations:
-        own = [annotation.file.as_posix()] if per_file[annotation.file] == 1 else []
-        keys = [key for name in (*own, annotation.picture) for key in _endings(name)]
+    for annotation in (annotation for annotation in annotations if not annotation.is_empty):
+        file, picture = annotation.file, annotation.picture
+        # The parts of a split may reuse names: train/labels/1.txt, or instances_train.json.
+        folder = file_names.scene_stem(file, Path(file.anchor)).rpartition("/")[0]
+        names = [f"{folder}/{picture}", f"{file.stem.rpartition('_')[2]}/{picture}"]
+        own = [file.as_posix()] if per_file[file] == 1 else []
+        keys = [key for name in (*own, *names) for key in _endings(name)]
         for scene in next((owners[key] for key in keys if len(owners.get(key, ())) == 1), ()):
             if (first := matched.setdefault(scene, annotation)) is not annotation:
                 raise InputError(
