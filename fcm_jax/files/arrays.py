@@ -16,7 +16,7 @@ from jaxtyping import Float
 from scipy.io.matlab import MatReadError
 
 from fcm_jax.errors import InputError
-from fcm_jax.files.samples import Samples, check_size
+from fcm_jax.files.samples import Samples, check_size, refuse_lfs_pointer
 from fcm_jax.lightfield.options import Grid
 from fcm_jax.lightfield.types import LightField, ReadOptions
 
@@ -77,6 +77,7 @@ def read_values(path: Path) -> np.ndarray:
 @contextlib.contextmanager
 def _open_variable(path: Path) -> Iterator[_Variable]:
     try:
+        refuse_lfs_pointer(path)
         if path.suffix.lower() == ".npy":
             with path.open("rb") as file:
                 _check_shape(path, _npy_header(file)[0])

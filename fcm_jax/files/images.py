@@ -18,7 +18,7 @@ from PIL import ExifTags, Image, ImageFile, JpegImagePlugin, PngImagePlugin
 from fcm_jax.errors import InputError
 from fcm_jax.files import tiff
 from fcm_jax.files.arrays import ARRAY_SUFFIXES
-from fcm_jax.files.samples import Samples, check_size
+from fcm_jax.files.samples import Samples, check_size, refuse_lfs_pointer
 from fcm_jax.lightfield.geometry import transform_plane
 from fcm_jax.lightfield.types import Picture, ReadOptions
 
@@ -76,6 +76,7 @@ class StoredImage:
 @contextlib.contextmanager
 def open_image(path: Path) -> Iterator[StoredImage]:
     """Reads a header, whatever the file's suffix, and refuses a picture that is too large."""
+    refuse_lfs_pointer(path)
     with path.open("rb") as file:
         with _refusing_damage(path):
             image = _read_header(file, path)

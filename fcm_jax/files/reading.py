@@ -12,7 +12,7 @@ from jaxtyping import Bool
 from fcm_jax.errors import InputError
 from fcm_jax.files.arrays import ARRAY_SUFFIXES, read_array
 from fcm_jax.files.images import IMAGE_SUFFIXES, open_image
-from fcm_jax.files.layouts.lenslet import find_lenslet_grid, is_sensor_image
+from fcm_jax.files.layouts.lenslet import find_lenslets, is_sensor_image
 from fcm_jax.files.layouts.mosaic import find_mosaic
 from fcm_jax.files.layouts.view_folders import is_view_folder, read_pages, read_views, view_files
 from fcm_jax.files.video import is_video
@@ -54,6 +54,13 @@ class Reading:
     opaque: Bool[np.ndarray, "H W"] | None = None
     """Set only for a photograph with transparent pixels, which `light_field` holds as grey."""
 
+    @property
+    def how_read(self) -> tuple[str, ...]:
+        """A sentence for a light field, and none for a photograph."""
+        rows, columns, height, width, _ = self.light_field.shape
+        views = f"{rows}x{columns} views of {width}x{height} pixels"
+        return (f"Read as {views} (--layout {self.layout}).",) if rows * columns > 1 else ()
+
 
 def read_light_field(
     path: Path | str,
@@ -82,8 +89,11 @@ def read_light_field(
     return read(Path(path), ReadOptions(layout, grid, view_axes, white_level, gamma)).light_field
 
 
-def read(path: Path, options: ReadOptions) -> Reading:
-    """Reads a scene, and tells how."""
+def read(path: Path, options: ReadOptions, *, one_view: bool = False) -> Reading:
+    """Reads a scene, and tells how.
+
+    A model of `one_view` can use any picture, so it gets one whole unless it clearly holds views.
+    """
     grid, auto = parse_grid(options.grid), is_auto(options.view_axes)
     parse_view_axes(None if auto else options.view_axes)
     if options.layout not in (None, *get_args(Layout)):
@@ -93,7 +103,7 @@ def read(path: Path, options: ReadOptions) -> Reading:
             raise InputError(f"{flag} {value} is not possible. Give a number above 0.")
     if is_video(path):
         raise InputError(f"{path}: this is a video. `fcm predict` and `predict_video` read those.")
-    reading = _read_stored(path, grid, options)
+    reading = _read_stored(path, grid, options, one_view)
     light_field, applied = correct_view_axes(reading.light_field, options.view_axes)
     notes = reading.notes + (f"read with --view-axes {applied}",) * (auto and applied != "none")
     # Up to here the views are strides over the stored pixels, so this is the only copy.
@@ -118,7 +128,7 @@ def scene_files(path: Path) -> list[Path]:
     return view_files(path) if path.is_dir() else [path]
 
 
-def _read_stored(path: Path, grid: Grid | None, options: ReadOptions) -> Reading:
+def _read_stored(path: Path, grid: Grid | None, options: ReadOptions, one_view: bool) -> Reading:
     if not path.exists():
         raise InputError(f"{path}: there is no such file or folder. Check the path.")
     if path.suffix.lower() in _RAW_SUFFIXES and not path.is_dir():
@@ -128,9 +138,9 @@ def _read_stored(path: Path, grid: Grid | None, options: ReadOptions) -> Reading
         light_field, samples, note = read_views(path, grid, options)
         reading = Reading(light_field, "views", samples, (note,))
     elif path.suffix.lower() in ARRAY_SUFFIXES:
-        reading = _read_array_file(path, grid, options)
+        reading = _read_array_file(path, grid, options, one_view)
     else:
-        reading = _read_image_file(path, grid, options)
+        reading = _read_image_file(path, grid, options, one_view)
     rows, columns = reading.light_field.shape[:2]
     if grid not in (None, (rows, columns)):
         raise InputError(f"{path}: it holds {rows}x{columns} views. Leave --grid out, or match it.")
@@ -151,17 +161,21 @@ def _check_layout(path: Path, layout: Layout | None, kind: str, *possible: Layou
         )
 
 
-def _read_array_file(path: Path, grid: Grid | None, options: ReadOptions) -> Reading:
+def _read_array_file(
+    path: Path, grid: Grid | None, options: ReadOptions, one_view: bool
+) -> Reading:
     array, layout = read_array(path, grid, options), options.layout
     if array.has_views:
         _check_layout(path, layout, "an array of views", "array")
         return Reading(array.light_field, "array", array.samples, (array.note,))
     inner = None if layout in ("array", "views") else layout
-    light_field, layout = _unpack(path, array.light_field[0, 0], inner, grid, lossy=False)
+    light_field, layout = _unpack(path, array.light_field[0, 0], inner, grid, False, one_view)
     return Reading(light_field, layout, array.samples, (array.note,))
 
 
-def _read_image_file(path: Path, grid: Grid | None, options: ReadOptions) -> Reading:
+def _read_image_file(
+    path: Path, grid: Grid | None, options: ReadOptions, one_view: bool
+) -> Reading:
     with open_image(path) as image:
         if len(image.pages) > 1 and options.layout in (None, "views", "array") and grid != (1, 1):
             light_field, description, note = read_pages(image, grid, options)
@@ -172,7 +186,7 @@ def _read_image_file(path: Path, grid: Grid | None, options: ReadOptions) -> Rea
     scale, opaque, lossy = samples.scale(path, options), samples.opaque(), samples.lossy
     picture, description = samples.to_rgb8(scale), scale.describe(samples.values.dtype)
     del samples  # Deep samples take up to five times the memory of the picture.
-    light_field, layout = _unpack(path, picture, options.layout, grid, lossy)
+    light_field, layout = _unpack(path, picture, options.layout, grid, lossy, one_view)
     warnings = (f"Only one of its {count} frames or pages was read.",) * (count > 1)
     if layout != "photo" or opaque is None:
         return Reading(light_field, layout, description, (), warnings)
@@ -182,13 +196,18 @@ def _read_image_file(path: Path, grid: Grid | None, options: ReadOptions) -> Rea
 
 
 def _unpack(
-    path: Path, picture: Picture, layout: Layout | None, grid: Grid | None, lossy: bool
+    path: Path,
+    picture: Picture,
+    layout: Layout | None,
+    grid: Grid | None,
+    lossy: bool,
+    one_view: bool,
 ) -> tuple[LightField, Layout]:
     """The views that one picture holds, without copying them."""
     if layout == "photo" or grid == (1, 1):
         return picture[None, None], "photo"
     if not (layout and grid) or (layout == "mosaic" and any(np.mod(picture.shape[:2], grid))):
-        layout, grid, picture = _detect(path, picture, layout, grid, lossy)
+        layout, grid, picture = _detect(path, picture, layout, grid, lossy, one_view)
     _check_divides(path, picture, grid)
     (height, width), (rows, columns) = picture.shape[:2], grid
     if layout == "lenslet":
@@ -208,12 +227,17 @@ def _check_divides(path: Path, picture: Picture, grid: Grid) -> None:
 
 
 def _detect(
-    path: Path, picture: Picture, layout: Layout | None, grid: Grid | None, lossy: bool
+    path: Path,
+    picture: Picture,
+    layout: Layout | None,
+    grid: Grid | None,
+    lossy: bool,
+    one_view: bool,
 ) -> tuple[Layout, Grid, Picture]:
     """The layout, the grid, and the picture, which for a resized mosaic is made whole tiles."""
-    grey = to_grey(picture)
+    grey, accepts_doubt = to_grey(picture), bool(layout or grid) or not one_view
     mosaic = None if layout == "lenslet" else find_mosaic(grey, lossy)
-    if mosaic and grid in (None, mosaic.grid):
+    if mosaic and grid in (None, mosaic.grid) and (mosaic.is_clear or accepts_doubt):
         rows, columns = mosaic.grid
         if mosaic.doubt and not (layout or grid):
             raise InputError(
@@ -232,8 +256,9 @@ def _detect(
             f"{path}: it looks like a raw sensor image, with microlenses on a hexagonal grid. "
             f"{_DECODE_FIRST}. If it is a photograph, pass --layout photo."
         )
-    if layout != "mosaic" and (pitch := find_lenslet_grid(grey, lossy)):
-        return "lenslet", grid or pitch, picture
+    lenslets = None if layout == "mosaic" else find_lenslets(grey, lossy)
+    if lenslets and (lenslets.is_clear or accepts_doubt):
+        return "lenslet", grid or lenslets.grid, picture
     if layout or grid:
         raise InputError(
             f"{path}: its pixels do not show how it holds its views. Pass both --layout "

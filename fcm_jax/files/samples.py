@@ -138,6 +138,13 @@ def check_size(path: Path, *sides: int) -> None:
         )
 
 
+def refuse_lfs_pointer(path: Path) -> None:
+    """Git LFS leaves a few lines of text in place of a file that it has not fetched."""
+    with path.open("rb") as file:
+        if file.read(24).startswith(b"version https://git-lfs."):
+            raise InputError(f"{path}: it is a Git LFS pointer, not the file. Run `git lfs pull`.")
+
+
 def _fits(colours: Num[np.ndarray, "... H W colours"], level: float) -> bool:
     """Whether only hot pixels exceed a level: they are few, and fill no square of 3x3."""
     views = colours.size // math.prod(colours.shape[-3:])

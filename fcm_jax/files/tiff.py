@@ -43,7 +43,8 @@ def _decode(page: Any) -> Samples:
         raise NotImplementedError("it holds a volume")
     values = page.asarray(maxworkers=1).reshape(planes, height, width, interleaved)
     values = np.moveaxis(values, 0, 2).reshape(height, width, -1)
-    lossy, full = "JPEG" in page.compression.name, 2**page.bitspersample - 1
+    # Without the tag, tifffile gives the default as a plain number.
+    lossy, full = "JPEG" in getattr(page.compression, "name", ""), 2**page.bitspersample - 1
     if values.dtype == bool:
         values = values.astype(np.uint8)
     if space == "PALETTE" and values.dtype == np.uint8:

@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 
 from fcm_jax.errors import InputError
+from fcm_jax.files.samples import refuse_lfs_pointer
 from fcm_jax.files.video_display import display_matrix, displayed
 from fcm_jax.lightfield.types import Picture
 
@@ -41,6 +42,7 @@ def read_frames(path: Path) -> Iterator[Frame]:
 
     # Before version 19, PyAV fails on the binary tags of some cameras unless told otherwise.
     lenient: Any = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
+    refuse_lfs_pointer(path)
     count, damage = 0, _Damage()
     with path.open("rb") as file, damage.catching():
         with damage.listening():

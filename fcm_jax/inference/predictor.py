@@ -102,12 +102,12 @@ class Predictor:
     def _predict_one(self, light_field: Input, refine: bool, options: ReadOptions) -> Prediction:
         if isinstance(light_field, str | os.PathLike):
             path = Path(light_field)
-            reading = read(path, options)
+            reading = read(path, options, one_view=self.model.views == 1)
             try:
                 found = self._predict(reading.light_field, refine, options.view_axes)
             except InputError as error:
                 raise InputError(f"{path}: {error}") from error
-            notes = (*found.notes, *reading.warnings)
+            notes = (*found.notes, *reading.how_read, *reading.warnings)
             return dataclasses.replace(found, notes=notes, opaque=reading.opaque)
         return self._predict(as_light_field(light_field), refine, None)
 

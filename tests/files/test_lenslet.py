@@ -3,6 +3,8 @@ import numpy as np
 import pytest
 
 from fcm_jax import InputError, read_light_field
+from fcm_jax.files.reading import read
+from fcm_jax.lightfield.types import ReadOptions
 from tests.lightfield.captures import (
     as_lenslet,
     capture,
@@ -148,3 +150,54 @@ def test_perforated_metal_and_a_honeycomb_are_photographs(tmp_path):
     holes, cells = texture(400, 400) * (1 - honeycomb(10)), texture(400, 400) * honeycomb(18.5)
     for picture in (holes[..., 1], cells):
         assert grid_of(save(tmp_path / "a.png", to_bytes(picture))) == (1, 1)
+
+
+def grid_for_one_view(path):
+    return read(path, ReadOptions(), one_view=True).light_field.shape[:2]
+
+
+def test_a_small_mask_is_no_sensor_image(tmp_path):
+    for seed in range(40):
+        mask = np.digitize(texture(128, 256, seed, finest=12)[..., 0], [100, 150]).astype(np.uint8)
+        mask[np.random.default_rng(seed).random(mask.shape) < 0.001] = 255
+        assert grid_of(save(tmp_path / "a.png", mask)) == (1, 1)
+
+
+def test_catalogue_pictures_of_thin_legs_are_photographs(tmp_path):
+    for seed in range(12):
+        picture = np.full((500, 500, 3), 255, np.uint8)
+        paint = photograph(500, 500, seed, contrast=15, finest=8)
+        top = cv2.fillPoly(
+            0 * picture, [np.int32([(30, 110), (130, 75), (470, 100), (410, 145)])], 1
+        )
+        for left in 5 * np.random.default_rng(seed).integers(8, 88, 4):
+            top[110:400, left : left + 7 + seed % 4] = 1
+        assert grid_of(save(tmp_path / "a.png", np.where(top[..., :1], paint, picture))) == (1, 1)
+
+
+@pytest.mark.parametrize("suffix", ["png", "jpg", "webp"])
+@pytest.mark.parametrize("factor", [0.875, 1.25, 1.5, 5, 7])
+def test_a_model_of_one_view_gets_a_rescaled_photograph_whole(tmp_path, factor, suffix):
+    size = np.int32(np.array([336, 448]) if factor < 2 else [100, 120])
+    small = photograph(*size, contrast=3 if factor > 2 else 20, finest=4)
+    small = read_light_field(save(tmp_path / "small.jpg", small), layout="photo")[0, 0]
+    large = cv2.resize(small, None, fx=factor, fy=factor, interpolation=cv2.INTER_NEAREST)
+    assert grid_for_one_view(save(tmp_path / f"a.{suffix}", large)) == (1, 1)
+
+
+def test_weak_evidence_serves_only_those_who_need_views(tmp_path):
+    field = capture((7, 7), (64, 64), -1 / 7, contrast=4)
+    errors = np.random.default_rng(0).normal(0, 1, (64, 64, 1))
+    grain = np.random.default_rng(9).normal(0, 2, (7, 7, 64, 64, 1))
+    path = save(tmp_path / "a.png", as_lenslet(to_bytes(field + errors + grain)))
+    assert (grid_of(path), grid_for_one_view(path)) == ((7, 7), (1, 1))
+    told = read(path, ReadOptions(layout="lenslet"), one_view=True)
+    assert told.how_read == ("Read as 7x7 views of 64x64 pixels (--layout lenslet).",)
+    assert grid_for_one_view(save(path, as_lenslet(capture((7, 7))))) == (7, 7)
+
+
+@pytest.mark.slow
+def test_every_real_capture_is_clear_as_a_lenslet_image(real_data, tmp_path):
+    for folder in [*real_data.glob("captures/*/"), *real_data.glob("layouts/*[0-9]")]:
+        field = read_light_field(folder)
+        assert grid_for_one_view(save(tmp_path / "a.bmp", as_lenslet(field))) == field.shape[:2]

@@ -141,3 +141,11 @@ def test_real_photographs_stay_photographs(real_data):
     folders = ("central_views", "fmd/image", "trashnet", "pbr")
     paths = [path for name in folders for path in sorted((real_data / name).rglob("*.jpg"))[::25]]
     assert {read(path, ReadOptions()).layout for path in paths} == {"photo"}
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif", "npy", "mat"])
+def test_a_git_lfs_pointer_is_called_one(tmp_path, suffix):
+    path = tmp_path / f"scene.{suffix}"
+    path.write_text(f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 9\n")
+    with pytest.raises(InputError, match=r"Git LFS pointer.*git lfs pull"):
+        read_light_field(path)

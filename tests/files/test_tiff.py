@@ -98,3 +98,16 @@ def test_a_stack_that_was_cut_short_is_refused(tmp_path):
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     with pytest.raises(InputError, match="truncated"):
         read_light_field(path)
+
+
+def test_a_tiff_with_no_compression_tag_as_imagej_writes_it(tmp_path):
+    picture, path = (
+        np.random.default_rng(0).integers(0, 256, (8, 9, 3), np.uint8),
+        tmp_path / "a.tif",
+    )
+    tifffile.imwrite(path, picture, byteorder="<")
+    with tifffile.TiffFile(path) as stored:
+        entry = stored.pages[0].tags["Compression"].offset
+    data = path.read_bytes()
+    path.write_bytes(data[:entry] + (65000).to_bytes(2, "little") + data[entry + 2 :])
+    np.testing.assert_array_equal(read_light_field(path)[0, 0], picture)

@@ -203,3 +203,13 @@ def test_real_class_folders_numbered_as_grids_are_no_light_fields(real_data, tmp
                 name = scheme.format(index=index, row=index // 7, column=index % 7)
                 (folder / name).symlink_to(path)
             assert not is_view_folder(folder), source
+
+
+@pytest.mark.parametrize("name", ["{:04d}.png", "camera_{:04d}.png"])
+@pytest.mark.parametrize("speed", [1, 4])
+@pytest.mark.parametrize("count", [9, 24, 25, 36, 60])
+def test_the_frames_of_a_pan_are_separate_pictures(tmp_path, count, speed, name):
+    scene = photograph(96, 128 + count * speed, finest=2)
+    for index in range(count):
+        save(tmp_path / name.format(index), scene[:, index * speed :][:, :128])
+    assert not is_view_folder(tmp_path)

@@ -7,6 +7,7 @@ any resampled photograph moves forward, by at most a cell. Views move by their d
 
 import functools
 import itertools
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -20,17 +21,30 @@ from fcm_jax.lightfield.windows import to_grey
 
 _MOST_CELLS = 560
 _GRIDS_TRIED = 4
+_WEBP_BLOCK = 4
 _CAMERA_CELLS = 100
 """A camera's views have more pixels a side than this, and few photographs as many blocks."""
 _LYTRO_PITCHES = (10.0, 14.3)
 
 
-def find_lenslet_grid(grey: UInt8[np.ndarray, "H W"], lossy: bool) -> Grid | None:
+class Lenslets(NamedTuple):
+    grid: Grid
     """Pixels per lenslet, down and across. A cropped image's size is no multiple of them."""
+    is_clear: bool
+    """Whether both axes show what no photograph does. If not, it is only likely."""
+
+
+def find_lenslets(grey: UInt8[np.ndarray, "H W"], lossy: bool) -> Lenslets | None:
+    """The lenslets that a picture has, or may have."""
     down, across = find_breaks(grey.T, lossy), find_breaks(grey, lossy)
     for rows, columns in _likeliest_pairs(down, across, grey.shape)[:_GRIDS_TRIED]:
-        if _holds_views(grey, rows, columns, lossy):
-            return rows.pitch, columns.pitch
+        cells = _central_cells(grey, rows.pitch, columns.pitch)
+        axes = _Axis(cells.transpose(2, 3, 0, 1), rows), _Axis(cells, columns)
+        is_whole = not (grey.shape[0] % rows.pitch or grey.shape[1] % columns.pitch)
+        if _holds_views(cells, axes, is_whole, lossy):
+            is_usual = rows.pitch == columns.pitch or all(axis.moves for axis in axes)
+            is_clear = is_usual and all(axis.is_no_photograph for axis in axes)
+            return Lenslets((rows.pitch, columns.pitch), is_clear)
     return None
 
 
@@ -42,6 +56,8 @@ def is_sensor_image(picture: Picture) -> bool:
     top, left = ((length - side) // 2 for length in picture.shape[:2])
     crop = picture[top : top + side, left : left + side]
     grey = to_grey(crop).astype(np.float32)
+    if np.mean(np.diff(grey) == 0) > 0.5:  # A mask or a drawing has flat areas, and a sensor none.
+        return False
     # Signs alone, so that the scene's own edges and highlights weigh no more than dim lenses.
     shading = np.sign(grey - cv2.blur(grey, (15, 15)))
     window = cv2.createHanningWindow((side, side), cv2.CV_32F) ** 2
@@ -87,22 +103,26 @@ def _odds(found: Break) -> float:
     return min(found.strength / 8, 0.1) + 0.005 if may_be_blocks else found.strength + 0.005
 
 
-def _holds_views(grey: np.ndarray, down: Break, across: Break, lossy: bool) -> bool:
-    cells = _central_cells(grey, down.pitch, across.pitch)
-    axes = _Axis(cells.transpose(2, 3, 0, 1), down), _Axis(cells, across)
+def _holds_views(
+    cells: UInt8[np.ndarray, "y u x v"], axes: tuple["_Axis", "_Axis"], is_whole: bool, lossy: bool
+) -> bool:
+    down, across = (axis.found for axis in axes)
     if lossy and down.pitch != across.pitch and any(axis.may_be_blocks for axis in axes):
         return False
     # Sampling a repeated pattern gives moire, which moves as views do. Only the breaks tell then.
     if _repeats(cells) and not all(axis.is_broken and axis.found.jump for axis in axes):
         return False
+    if all(axis.repeats_pixels and not axis.found.rim for axis in axes):
+        return False
     if all(axis.moves for axis in axes):
         return True
-    if grey.shape[0] % down.pitch or grey.shape[1] % across.pitch or not _shows_scene(cells):
+    if not is_whole or not _shows_scene(cells):
         return False
     is_square = down.pitch == across.pitch >= 5 and down.pitch % JPEG_BLOCK
     for one, other in (axes, axes[::-1]):
         agrees = other.is_broken or (is_square and not other.is_continuous)
-        if agrees and one.found.is_clear and one.moves:
+        may_be_blocks = lossy and other.found.pitch == _WEBP_BLOCK and not other.departs
+        if agrees and not may_be_blocks and one.found.is_clear and one.moves:
             return True
     if lossy and down.pitch != across.pitch and down.pitch * across.pitch % JPEG_BLOCK == 0:
         return False
@@ -146,6 +166,7 @@ class _Axis:
         lit = np.flatnonzero(brightness >= 0.7 * brightness.max())
         self.found = found
         self.views = views[..., lit[0] : lit[-1] + 1] if len(lit) > 1 else views
+        self.camera_sized = min(self.views.shape[:2]) >= _CAMERA_CELLS
         # Blocks and sharpening push a photograph a little past standing still or one cell.
         is_suspect = found.pitch % JPEG_BLOCK == 0 or 0 < found.roughness < 0.7
         self.slack = 0.25 if is_suspect else 0.05
@@ -168,6 +189,23 @@ class _Axis:
         return _leaves_cell(self.sweep, self.slack) or any(_leaves_cell(s, 0.25) for s in nearer)
 
     @property
+    def repeats_pixels(self) -> bool:
+        """Two neighbouring views are the very same, as in an enlargement that does not blend."""
+        return not np.diff(self.views).any(axis=(0, 1)).all()
+
+    @property
+    def departs(self) -> bool:
+        """The picture's pace through a cell is not a photograph's."""
+        return abs(self.pace - 1) > 0.15 + 3 * self.pace_error
+
+    @property
+    def is_no_photograph(self) -> bool:
+        """The cells' edges show, and the views' pace is measured on detail and is their own."""
+        has_own_pace = self.moves or (self.departs and self.sweep.contrast > 2.5)
+        is_vignetted = self.found.rim > 0.3 and self.camera_sized
+        return is_vignetted or (self.found.is_clear and has_own_pace)
+
+    @property
     def is_continuous(self) -> bool:
         """The picture runs through the cells as a photograph's does."""
         return abs(self.pace - 1) + 2 * self.pace_error < 0.3 and not self.moves
@@ -187,13 +225,11 @@ class _Axis:
 
     def stands_still(self, lossy: bool) -> bool:
         """The views hardly move, as near the plane of focus, yet they are no enlargement."""
-        found = self.found
-        departs = abs(self.pace - 1) > 0.15 + 3 * self.pace_error
-        camera_sized = min(self.views.shape[:2]) >= _CAMERA_CELLS
+        found, departs, camera_sized = self.found, self.departs, self.camera_sized
         if found.rim:
             deep = found.rim > 0.3 or (camera_sized and found.pitch % JPEG_BLOCK != 0)
             return departs or (deep and found.pitch >= 5)
-        if np.array_equal(self.views[..., 0], self.views[..., -1]):
+        if self.repeats_pixels:
             return False
         textured = self.sweep.contrast > 1.5
         # Compression blurs repeated pixels a little, and faint ones more.
@@ -208,6 +244,9 @@ class _Axis:
             return not self.may_be_blocks and departs and found.jump > 1
         if textured and departs:
             return found.jump > 0.03
+        # Detail that runs through the cells is a photograph's, unless a break says otherwise.
+        if textured and (not found.jump or (lossy and not camera_sized)):
+            return False
         # A scaled JPEG has blocks of any pitch, though mostly even, where it has no noise.
         grain = np.abs(np.diff(self.views[::4, ::4])).mean()
         noisy = grain > 0.3 and found.roughness > 1.7

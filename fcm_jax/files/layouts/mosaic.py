@@ -36,6 +36,8 @@ class Mosaic:
     """The nearest height and width that are whole tiles."""
     doubt: str | None
     """Why the tiles cannot be read as views without the user's word."""
+    is_clear: bool = True
+    """Whether they are surely views, and not a tiled wall."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -87,7 +89,9 @@ def find_mosaic(grey: UInt8[np.ndarray, "H W"], lossy: bool) -> Mosaic | None:
             return Mosaic(grid, size, None)
         is_tiled = all(seams.dominant or seams.plain for seams in (down, across))
         is_repeated = lossy or (tiles[0] == tiles[0, 0]).all()
-        return Mosaic(grid, size, "no clear parallax") if is_tiled and not is_repeated else None
+        if is_tiled and not is_repeated:
+            return Mosaic(grid, size, "no clear parallax", is_clear=False)
+        break
     return None
 
 

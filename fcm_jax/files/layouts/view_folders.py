@@ -189,6 +189,8 @@ def _shows_one_scene(series: Series, grid: Grid | None = None) -> bool:
             return False
     if series.is_sparse:
         return votes["alike"] > votes.total() / 2
+    if series.is_running and not grid and votes["alike"] and _only_moves_away(series, small):
+        return False
     if stated:
         return 2 * votes["different"] < max(votes.total(), 1)
     return votes["alike"] > votes["different"] and _drifts(series, steps, small)
@@ -234,6 +236,21 @@ def _drifts(series: Series, steps: list[float], small: Callable[[Path], Thumbnai
             spans.append(_distance(small(files[index]), small(files[-1 - index])))
     near, step, far = np.percentile(steps, [10, 50, 70])
     return bool(spans) and bool(min(spans) > 1.25 * step and far < 1.6 * near)
+
+
+def _only_moves_away(series: Series, small: Callable[[Path], Thumbnail]) -> bool:
+    """The frames of a pan do, while a grid's next row comes back beside a view of this one."""
+    files, columns = [series.files[place] for place in sorted(series.files)], series.grid[1]
+    distances: list[float] = []
+    with contextlib.suppress(InputError):
+        for start in (len(files) // 2, columns - 1, 0):
+            first, distances = small(files[start]), []
+            for later in map(small, files[start + 1 :][: 2 * columns]):
+                distances.append(_distance(first, later))
+                if distances[-1] < 0.75 * max(distances) and _compare(first, later) == "alike":
+                    return False
+        return columns > 2 and distances[-1] > 1.25 * distances[0]
+    return False
 
 
 def _thumbnail(picture: Picture) -> Thumbnail:
