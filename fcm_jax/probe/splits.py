@@ -63,7 +63,8 @@ def random_split(items: list[Item], test_share: float, seed: int) -> tuple[list[
     """One dataset's training and test pictures. Validation is by folds, so its scenes train."""
     scenes = [item.scene for item in items]
     split = make_split(scenes, seed, test_share)
-    tested = set(split.test or split.validation)  # A dataset may have only train/ and val/.
+    tests_on_validation = not split.test and any(scene.side == "validation" for scene in scenes)
+    tested = set(split.validation if tests_on_validation else split.test)
     train = [item for item in items if item.scene.name not in tested]
     return train, [item for item in items if item.scene.name in tested]
 
@@ -97,10 +98,9 @@ def _split(items: list[Item], options: ProbeOptions, across: bool) -> tuple[list
     follows_lists = options.fold is not None or (not across and options.test_share is None)
     if follows_lists and (lists := _lists_folder(items)):
         return _listed_split(items, lists, 1 if options.fold is None else options.fold)
-    if options.test:
-        return items, items
-    share = 0.5 if options.test_share is None else options.test_share
-    return random_split(items, share, options.seed)
+    if options.test or options.test_share == 0:
+        return items, items if options.test else []
+    return random_split(items, options.test_share or 0.5, options.seed)
 
 
 def _first(items: Sequence[Item], share: float) -> list[Item]:

@@ -1,4 +1,5 @@
 import collections
+import dataclasses
 from pathlib import Path
 
 import pytest
@@ -32,6 +33,16 @@ def test_each_class_is_halved_and_keeps_a_training_picture():
     assert sizes(found.test) == {1: 1, 2: 2, 3: 50}
     assert sizes(split(items([1, 2, 100]), test_share=0.99).train) == {0: 1, 1: 1, 2: 1}
     assert not split(items([5, 5]), test_share=0).test
+
+
+def test_only_a_datasets_own_validation_folder_stands_in_for_a_test_set():
+    pictures = items([8, 8])
+    assert not split(pictures, test_share=0.01).test
+    for number, picture in enumerate(pictures):
+        side = "train" if number % 8 else "validation"
+        picture.scene = dataclasses.replace(picture.scene, side=side)
+    assert split(pictures).test == pictures[::8]
+    assert split(pictures, test_share=0).train == pictures
 
 
 def test_the_seed_decides_the_split_and_the_order_of_files_does_not():
