@@ -16,6 +16,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import fcm_jax
 from fcm_jax.models import spec
 from tests import toys
 
@@ -81,6 +82,11 @@ def test_the_examples_run(page, request, tmp_path, monkeypatch):
         if isinstance(name, str) and re.fullmatch(r"\w[\w/-]*(\.\w+)?", name):
             provide(name, request, trains="fcm_jax.train(" in ast.unparse(tree))
     exec(compile(tree, page, "exec"), {"__name__": "__main__"})
+
+
+def test_the_reference_lists_every_public_name():
+    reference = (ROOT / "docs/python.md").read_text()
+    assert [name for name in fcm_jax.__all__ if f"`{name}" not in reference] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
