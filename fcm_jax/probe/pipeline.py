@@ -23,7 +23,7 @@ from fcm_jax.probe.scores import score
 from fcm_jax.probe.splits import Sides, choose_sides
 from fcm_jax.probe.variants import ProbeVariant
 from fcm_jax.runs.classifier import Classifier, Sampling
-from fcm_jax.text import format_count, format_list
+from fcm_jax.text import format_count
 from fcm_jax.workers import with_progress
 
 log = logging.getLogger(__name__)
@@ -42,7 +42,8 @@ def run_probe(probe: ProbeOptions) -> dict[str, Any]:
     for variant in named.values():  # So that no table stops hours in, at its last row.
         for name, _ in split_joined(variant.backbone, variant.layer):
             find_weights(name, probe.weights)
-    _announce(sides, collection.classes)
+    trained = format_count(len(sides.train), "picture")
+    log.info(f"Training on {trained}, testing on {len(sides.test):,}.")
     out.mkdir(parents=True, exist_ok=True)
 
     trials: dict[ProbeVariant, Trial] = {}
@@ -91,11 +92,3 @@ def _try(
     seen = identifiers(item.scene for item in sides.train)
     classifier = Classifier(classes, fit.linear, variant.testing, *network, seen, probe.precision)
     return Trial(variant, fit, classifier, decisions, scores)
-
-
-def _announce(sides: Sides, classes: Sequence[str]) -> None:
-    trained = format_count(len(sides.train), "picture")
-    log.info(f"Training on {trained}, testing on {len(sides.test):,}.")
-    tested = {item.label for item in sides.test}
-    if tested and (untested := [n for label, n in enumerate(classes) if label not in tested]):
-        log.info(f"These classes have no test picture, and so no AP: {format_list(untested, 12)}.")
