@@ -14,7 +14,7 @@ from fcm_jax.evaluation.selection import Selection
 from fcm_jax.inference.network import Network
 from fcm_jax.inference.prediction import Cells, Prediction, area_shares, main_material
 from fcm_jax.lightfield.geometry import centre_of
-from fcm_jax.lightfield.palette import palette
+from fcm_jax.lightfield.palette import display_palette
 from fcm_jax.lightfield.types import IGNORE, LabelMap, Picture, Views
 from fcm_jax.reporting import metrics
 from fcm_jax.reporting.evaluation_report import Example
@@ -111,7 +111,7 @@ def score_maps(mapper: Mapper, classes: tuple[str, ...], selection: Selection) -
         hits += np.bincount(bins, (truth == labels)[truth != IGNORE], len(hits))
 
     ranked = sorted(accuracies, key=lambda index: -accuracies[index])
-    examples, colours = [], palette(classes)
+    examples, colours = [], display_palette(classes)
     for rank in np.linspace(0, len(ranked) - 1, min(_MAPS, len(ranked))).round().astype(int):
         labels, truth = mapper(index := ranked[rank])[0], truth_of(ranked[rank])
         caption = (

@@ -40,7 +40,7 @@ def map_video(job: Job, predictor: Predictor, *, refine: bool, **arrays: bool) -
         label_image(found.labels, found.classes).save(frame.file(".labels.png"))
         write_arrays(frame, found, **arrays)
         parts = found.view, found.labels, found.confidence_map, found.classes, found.shares
-        return number, found, np.asarray(overlay(*parts, fixed_legend=True))
+        return number, found, np.asarray(overlay(*parts, fixed_size=True))
 
     folder = job.file(".frames")
     scratch = folder.with_name(f".partial-{folder.name}")

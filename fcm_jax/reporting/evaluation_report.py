@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from fcm_jax.lightfield.palette import class_colours
+from fcm_jax.lightfield.palette import display_colours
 from fcm_jax.lightfield.types import Picture
 from fcm_jax.reporting.metrics import RESAMPLES
 from fcm_jax.reporting.page import figure_uri, picture_uri, write_page
@@ -80,7 +80,7 @@ def write_report(
         examples=examples,
         curves=figure_uri(curves) if curves else None,
         resamples=RESAMPLES,
-        colours=class_colours(metrics["classes"][dense:]),
+        colours=display_colours(metrics["classes"][dense:]),
         picture_uri=picture_uri,
     )
 
@@ -107,7 +107,8 @@ def _draw_maps(examples: Sequence[Example], classes: Sequence[str]) -> Figure:
         axes.imshow(shown[column].pictures[row], interpolation="none")
         label = None if column else ("central view", "truth", "prediction")[row]
         axes.set(xticks=[], yticks=[], ylabel=label)
-    colours = class_colours(classes)
+    drawn = np.concatenate([m.reshape(-1, 3) for example in shown for m in example.pictures[1:]])
+    colours = {name: c for name, c in display_colours(classes).items() if (drawn == c).all(1).any()}
     swatches = [Patch(facecolor=f"#{bytes(c).hex()}", edgecolor="grey") for c in colours.values()]
     names = list(map(as_text, colours))
     legend = figure.legend(swatches, names, loc="outside lower center", ncols=7, frameon=False)

@@ -1,24 +1,29 @@
 """Label maps as pictures."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TypeAlias
 
 import cv2
 import matplotlib
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float, UInt8
 from PIL import Image, ImageDraw, ImageFont
 
-from fcm_jax.lightfield.palette import class_colours, palette
+from fcm_jax.lightfield.palette import Colour, display_colours, display_palette, palette
 from fcm_jax.lightfield.types import OTHER, OTHER_NAME, LabelMap, Picture
 
-_OPACITY = 0.4
+_OPACITY = 0.55
 _DOUBTFUL = 0.5
 _LONGEST_SIDE = 2048  # of an overlay
 _SMALLEST_SHARE = 0.001  # of a class that the legend lists
-_MOST_FIXED = 24  # classes in a fixed legend
+_MOST_FIXED = 16  # classes in a legend of fixed size
 _LONGEST_NAME = 40
+_WHITE = (255, 255, 255)
+
+Font: TypeAlias = ImageFont.FreeTypeFont
+_Line: TypeAlias = tuple[str, Colour | None]
 
 
 def label_image(labels: LabelMap, classes: Sequence[str]) -> Image.Image:
@@ -34,48 +39,38 @@ def overlay(
     confidence: Float[np.ndarray, "H W"],
     classes: Sequence[str],
     shares: Mapping[str, float],
-    fixed_legend: bool = False,
+    fixed_size: bool = False,
 ) -> Image.Image:
     """The view with its regions tinted, outlined and named, doubt hatched, and a legend.
 
-    A fixed legend has the same size and order for any shares, as the frames of a video need.
+    With `fixed_size`, as the frames of a video need, the size and the order of the legend do not
+    depend on the shares.
     """
-    mean_confidence = float(confidence.mean(dtype=np.float64))
+    confidence = confidence.astype(np.float32)
     scale = min(1, _LONGEST_SIDE / max(labels.shape))
-    rows, columns = (
-        np.linspace(0, n - 1, max(1, round(scale * n))).astype(int) for n in labels.shape
+    size = [max(1, round(scale * length)) for length in labels.shape[::-1]]
+    view = cv2.resize(view, size, interpolation=cv2.INTER_AREA)
+    labels, doubtful = (
+        cv2.resize(plane, size, interpolation=cv2.INTER_NEAREST_EXACT)
+        for plane in (labels, (confidence < _DOUBTFUL).view(np.uint8))
     )
-    view = cv2.resize(view, (len(columns), len(rows)), interpolation=cv2.INTER_AREA)
-    labels, doubtful = labels[rows][:, columns], confidence[rows][:, columns] < _DOUBTFUL
-    unit, colours = max(1, round(max(labels.shape) / 600)), palette(classes)[labels]
+    image = Image.fromarray(_tinted(view, labels, doubtful, classes))
 
-    # Half of the picture's own colour goes, or it would be taken for a class's.
-    grey = cv2.cvtColor(cv2.cvtColor(view, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
-    picture = cv2.addWeighted(view, 0.5, grey, 0.5, 0)
-    tinted, material = cv2.addWeighted(colours, _OPACITY, picture, 1 - _OPACITY, 0), labels != OTHER
-    picture[material] = tinted[material]
-    stripes = np.add.outer(np.arange(len(rows)), np.arange(len(columns))) // unit % 8 == 0
-    picture[doubtful & stripes] = picture[doubtful & stripes] // 2 + 127
-    regions = cv2.medianBlur(labels, 6 * unit + 1)  # outlines of specks would hide the picture
-    edges = (
-        cv2.morphologyEx(regions, cv2.MORPH_GRADIENT, np.ones((2 * unit + 1,) * 2, np.uint8)) > 0
-    )
-    picture[edges & material] = colours[edges & material]
-
-    image, text_size = Image.fromarray(picture), max(12, max(labels.shape) // 42)
-    _name_regions(image, labels, classes, _font(text_size))
-    listed = sorted(shares, key=lambda name: -shares[name])
-    if fixed_legend:
-        listed = [name for name in (*classes, OTHER_NAME) if name in listed[:_MOST_FIXED]]
-    else:
-        listed = [name for name in listed if shares[name] >= _SMALLEST_SHARE]
-    legend = _legend(
-        {name: shares[name] for name in listed}, class_colours(classes), mean_confidence, text_size
-    )
-    page = Image.new("RGB", (image.width + legend.width, max(image.height, legend.height)), "white")
-    page.paste(image)
-    page.paste(legend, (image.width, 0))
-    return page
+    font = _font(max(12, max(size) // 42))
+    listed = [name for name in shares if shares[name] >= _SMALLEST_SHARE]
+    listed.sort(key=lambda name: -shares[name])
+    rows = min(len(classes) + 1, _MOST_FIXED) if fixed_size else len(listed)
+    if fixed_size:
+        listed = [name for name in (*classes, OTHER_NAME) if name in listed[:rows]]
+    for label, name in enumerate(classes, 1):
+        if name in listed:
+            _name_region(image, labels == label, _one_line(name), font)
+    lines: list[_Line] = [(f"Confidence {cv2.mean(confidence)[0]:.2f}", None)]
+    lines += [(f"Hatched: under {_DOUBTFUL}", None), ("", None), ("Share of the area", None)]
+    rows += len(lines)
+    colours = display_colours(classes) | {OTHER_NAME: _WHITE}
+    lines += [(f"{_one_line(name)}  {shares[name]:.1%}", colours[name]) for name in listed]
+    return _with_legend(image, lines, rows, _legend_width(tuple(classes), font), font)
 
 
 def thumbnail(picture: Picture, side: int = 420) -> Picture:
@@ -85,49 +80,66 @@ def thumbnail(picture: Picture, side: int = 420) -> Picture:
     return np.asarray(image)
 
 
-def _name_regions(
-    image: Image.Image, labels: LabelMap, classes: Sequence[str], font: ImageFont.FreeTypeFont
-) -> None:
-    """Writes each class's name where its regions are widest, if there is room for it."""
-    draw = ImageDraw.Draw(image)
-    for label in np.unique(labels[labels != OTHER]):
-        depth = cv2.distanceTransform(np.pad(labels == label, 1).astype(np.uint8), cv2.DIST_L2, 3)
-        (y, x), name = np.unravel_index(depth.argmax(), depth.shape), _one_line(classes[label - 1])
-        half = font.getlength(name) / 2 + 2
-        if depth.max() >= font.size and 2 * half < image.width:
-            place = float(np.clip(x, half, image.width - half)), float(y)
-            draw.text(place, name, "white", font, "mm", stroke_width=2, stroke_fill="black")
+def _tinted(
+    view: Picture, labels: LabelMap, doubtful: UInt8[np.ndarray, "H W"], classes: Sequence[str]
+) -> Picture:
+    unit = max(1, round(max(labels.shape) / 600))  # of lines, in pixels
+    material = (labels != OTHER).view(np.uint8)
+    colours = cv2.applyColorMap(labels, display_palette(classes)[:, None])
+    # The picture's own colours go, or they would be taken for a class's.
+    grey = cv2.cvtColor(cv2.cvtColor(view, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
+    picture = cv2.addWeighted(view, 0.35, grey, 0.45, 0)
+    cv2.copyTo(cv2.addWeighted(colours, _OPACITY, grey, 1 - _OPACITY, 0), material, picture)
+
+    stripes = np.uint8(np.arange(sum(labels.shape) - 1) // unit % 8 == 0)
+    hatched = doubtful & np.lib.stride_tricks.sliding_window_view(stripes, labels.shape[1])
+    cv2.copyTo(picture // 2 + 127, hatched, picture)
+
+    regions = cv2.medianBlur(labels, 4 * unit + 1)  # outlines of specks would hide the picture
+    edges = cv2.morphologyEx(regions, cv2.MORPH_GRADIENT, np.ones((2 * unit + 1,) * 2, np.uint8))
+    return np.asarray(cv2.copyTo(colours, edges * material, picture))
 
 
-def _legend(
-    shares: Mapping[str, float],
-    colours: Mapping[str, tuple[int, int, int]],
-    confidence: float,
-    text_size: int,
+def _name_region(image: Image.Image, where: Bool[np.ndarray, "H W"], name: str, font: Font) -> None:
+    """Writes a class's name where its regions are widest, if there is room for it."""
+    step = int(font.size) // 4
+    coarse = np.pad(where[::step, ::step], 1).view(np.uint8)
+    _, depth, _, (x, y) = cv2.minMaxLoc(cv2.distanceTransform(coarse, cv2.DIST_L2, 3))
+    half = font.getlength(name) / 2 + 2
+    if step * depth >= 0.8 * font.size and 2 * half < image.width:
+        place = float(np.clip(step * (x - 1), half, image.width - half)), step * (y - 1)
+        draw = ImageDraw.Draw(image)
+        draw.text(place, name, "white", font, "mm", stroke_width=2, stroke_fill="black")
+
+
+def _with_legend(
+    image: Image.Image, lines: Sequence[_Line], rows: int, width: int, font: Font
 ) -> Image.Image:
-    font, pad, line = _font(text_size), text_size // 2, round(1.5 * text_size)
-    entries: list[tuple[str, Any]] = [(f"Confidence {confidence:.2f}", None)]
-    entries += [(f"Hatched: under {_DOUBTFUL}", None), ("", None), ("Share of the area", None)]
-    entries += [
-        (f"{_one_line(name)}  {share:.1%}", "white" if name == OTHER_NAME else colours[name])
-        for name, share in shares.items()
-    ]
-    widest = [(f"{_one_line(name)}  100.0%", colour) for name, colour in colours.items()]
-    width = max(round(font.getlength(t)) + line * bool(c) for t, c in entries + widest) + 2 * pad
-    legend = Image.new("RGB", (width, len(entries) * line + 2 * pad), "white")
-    draw = ImageDraw.Draw(legend)
-    for row, (text, colour) in enumerate(entries):
-        top = pad + row * line
+    size, pad, spacing = int(font.size), int(font.size) // 2, round(1.5 * font.size)
+    height = max(image.height, rows * spacing + 2 * pad)
+    page = Image.new("RGB", (image.width + width + 2 * pad, height), "white")
+    page.paste(image)
+    draw, left = ImageDraw.Draw(page), image.width + pad
+    for row, (text, colour) in enumerate(lines):
+        top = pad + row * spacing
         if colour:
-            draw.rectangle((pad, top, pad + text_size, top + text_size), colour, "grey")
-        draw.text((pad + line * bool(colour), top + text_size / 2), text, "black", font, "lm")
-    return legend
+            draw.rectangle((left, top, left + size, top + size), colour, "grey")
+        draw.text((left + spacing * bool(colour), top + size / 2), text, "black", font, "lm")
+    return page
+
+
+@functools.lru_cache(16)
+def _legend_width(classes: tuple[str, ...], font: Font) -> int:
+    entries = (f"{_one_line(name)}  100.0%" for name in (OTHER_NAME, *classes))
+    widest = max(map(font.getlength, entries)) + 1.5 * font.size
+    return round(max(widest, font.getlength(f"Hatched: under {_DOUBTFUL}")))
 
 
 def _one_line(name: str) -> str:
     return " ".join(name.split())[:_LONGEST_NAME]
 
 
-def _font(size: int) -> ImageFont.FreeTypeFont:
+@functools.lru_cache(16)
+def _font(size: int) -> Font:
     """Matplotlib's own font, found without importing its slow font manager."""
     return ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf"), size)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from fcm_jax.lightfield.palette import MATERIAL_COLOURS
+from fcm_jax.lightfield.palette import MATERIAL_COLOURS, display_colours
 from tests import toys
 from tests.toys import fcm, read_json
 
@@ -23,7 +23,7 @@ def test_the_files_written(toy_run, tmp_path):
         assert (labels.mode, labels.size, np.unique(labels).tolist()) == ("P", (48, 40), [3])
         assert labels.convert("RGB").getpixel((0, 0)) == MATERIAL_COLOURS["Wood"]
     with Image.open(out / "plank.overlay.png") as overlay:
-        assert (np.asarray(overlay)[:, 48:] == MATERIAL_COLOURS["Wood"]).all(-1).any()
+        assert (np.asarray(overlay)[:, 48:] == display_colours(["Wood"])["Wood"]).all(-1).any()
     summary = read_json(out / "plank.json")
     assert (summary["material"], summary["shares"]["Wood"]) == ("Wood", 1)
     assert np.load(out / "plank.probabilities.npy").shape == (40, 48, 4)

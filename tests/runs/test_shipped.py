@@ -26,7 +26,7 @@ def test_predict_needs_no_checkpoint_and_says_that_it_reads_one_view(tmp_path, c
     assert capsys.readouterr().out.count("central view only") == 1
 
     summary = read_json(out / "scene.json")
-    assert summary["notes"] == [shipped.NOTE]
+    assert summary["notes"] == [shipped.NOTE, "Read as 3x3 views of 86x60 pixels (--layout array)."]
     assert summary["labels"] == ["other", *sorted(MATERIAL_COLOURS)]
     of_scene, of_centre = (np.load(out / f"{path.stem}.probabilities.npy") for path in inputs)
     np.testing.assert_array_equal(of_scene, of_centre)
