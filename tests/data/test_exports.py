@@ -339,3 +339,18 @@ def test_parts_that_are_whole_datasets_are_one_split_and_a_third_dataset_is_name
         save(tmp_path / part / "classes.csv", TABLE)
     assert [scene.side for scene in open_scenes(tmp_path).scenes] == ["test", "train"]
     assert "no scene of a class: extra." in notes(tmp_path)
+
+
+def test_a_mask_that_has_lost_its_picture_is_no_scene(tmp_path):
+    save(tmp_path / "Wood/a.jpg", photograph(0))
+    for stem in "ab":
+        save(tmp_path / f"Wood/{stem}_mask.png", bands(1, 0))
+    assert [scene.name for scene in open_scenes(tmp_path).scenes] == ["Wood/a"]
+
+
+def test_one_damaged_mask_does_not_make_the_others_pictures(tmp_path):
+    for number in range(4):
+        save(tmp_path / f"fotos/{number}.png", photograph(number))
+        save(tmp_path / f"klassen/{number}.png", mask_of(number) if number else "damaged")
+    save(tmp_path / "classes.csv", TABLE)
+    assert [entry.mask.parent.name for entry in list_folder(tmp_path).entries] == ["klassen"] * 4

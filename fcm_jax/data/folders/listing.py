@@ -401,14 +401,18 @@ def _attach_masks(
 
 
 def _masks_beside(paths: list[Path], top: Path) -> set[Path]:
-    """Those named like another with an ending, such as `001_mask.png`, but no photographs."""
+    """All with an ending such as `_mask.png`, if one is the mask of the picture beside it."""
     stems = {path: normalize_name(file_names.scene_stem(path, top)) for path in paths}
     taken, kinds = set(stems.values()), collections.defaultdict(list)
     for path, stem in stems.items():
-        if (ending := file_names.MASK_ENDING.search(stem)) and stem[: ending.start()] in taken:
+        if ending := file_names.MASK_ENDING.search(stem):
             kinds[ending[0], path.suffix].append(path)
-    masks = (kind for kind in kinds.values() if any(pairing.look(p) != "picture" for p in kind))
-    return {path for kind in masks for path in kind}
+
+    def is_mask(path: Path) -> bool:
+        has_picture = file_names.MASK_ENDING.sub("", stems[path]) in taken
+        return has_picture and pairing.look(path) != "picture"
+
+    return {path for kind in kinds.values() if any(map(is_mask, kind)) for path in kind}
 
 
 def _describes_labels(path: Path) -> bool:

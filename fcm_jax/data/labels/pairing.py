@@ -96,12 +96,13 @@ def look(path: Path) -> Literal["picture", "smooth", "plain", "mask"]:
 
 
 def _are_masks(family: Sequence[Path], expected: bool) -> bool:
-    looks = set()
+    """One odd file, such as a damaged one, does not make its family pictures."""
+    looks: collections.Counter[str] = collections.Counter()
     for path in family[:: math.ceil(len(family) / _SAMPLES)]:
-        looks.add(look(path))
-        if "picture" in looks:
+        looks[look(path)] += 1
+        if looks["picture"] > 1:
             return False
-    return "mask" in looks or (expected and looks == {"plain"})
+    return looks["mask"] > looks["picture"] or (expected and set(looks) == {"plain"})
 
 
 def _families(files: Sequence[Path]) -> list[list[Path]]:
