@@ -354,3 +354,9 @@ def test_one_damaged_mask_does_not_make_the_others_pictures(tmp_path):
         save(tmp_path / f"klassen/{number}.png", mask_of(number) if number else "damaged")
     save(tmp_path / "classes.csv", TABLE)
     assert [entry.mask.parent.name for entry in list_folder(tmp_path).entries] == ["klassen"] * 4
+
+
+@pytest.mark.parametrize("text", ["value,class\n1,\n2,", "value\n1\n2", "1,,planks\n2,,rock"])
+def test_a_table_with_no_names_is_refused(tmp_path, text):
+    with pytest.raises(InputError, match="'1' has no class"):
+        open_with_table(tmp_path, "classes.csv", text, bands(1, 2))

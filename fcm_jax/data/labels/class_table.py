@@ -60,7 +60,7 @@ def read_class_table(
     is_voc = normalize_name(path.name) in voc.FILE_NAMES
     rows = voc.read_rows(path) if is_voc else _table_rows(path)
     is_list = all(len(cells) == 1 for _, cells in rows)
-    if is_list and rows:
+    if is_list and rows and not (path.suffix == ".csv" and rows[0][1][0].isdecimal()):
         first = _first_id(path, [cells[0] for _, cells in rows], shown or ())
         rows = [(line, [str(k), *cells]) for k, (line, cells) in enumerate(rows, first)]
     table: ClassTable = {}
@@ -85,10 +85,10 @@ def read_class_table(
 
 
 def _table_rows(path: Path) -> list[Row]:
-    """Without the header and empty cells. A first row is a header only if it has such a word."""
+    """Without the header. A first row is a header only if it has such a word."""
     rows = pick_columns(read_rows(path), _columns)
-    rows = [(line, [cell for cell in cells if cell]) for line, cells in rows if any(cells)]
-    if all(len(cells) == 1 for _, cells in rows):
+    if not any(any(cells[1:]) for _, cells in rows):
+        rows = [(line, cells[:1]) for line, cells in rows]
         spaced = [(line, _split_at_spaces(cells[0])) for line, cells in rows]
         if all(_parse_value(cells[0]) is not None for _, cells in spaced[-2:]):
             rows = spaced
@@ -122,8 +122,9 @@ def _parse_row(cells: list[str], place: str) -> tuple[list[int | Colour], str]:
     values = [value for cell in joined if (value := _parse_value(cell)) is not None]
     names = [cell for cell in joined if _parse_value(cell) is None]
     names += [cell for cell in joined[1:] if cell.isdecimal()]  # A class may be called "2".
-    if not names or all(_parse_value(cell) is None for cell in joined[:2]):
-        fault = "is no id or colour" if names else "has no class"
+    has_value = any(_parse_value(cell) is not None for cell in joined[:2])
+    if not (has_value and names and names[0]):
+        fault = "has no class" if has_value else "is no id or colour"
         raise InputError(
             f"{place}: {cells[0][:60]!r} {fault}. A line reads "
             'like "3,Wood" or "#b15928,Wood", and the header like "value,class".'
