@@ -6,8 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import TypeAlias
 
-from fcm_jax.data.labels import voc
-from fcm_jax.data.tables import Row, pick_columns, read_rows
+from fcm_jax.data.tables import Row, pick_columns, read_rows, read_text
 from fcm_jax.errors import InputError
 from fcm_jax.files.masks import BLACK, Colour
 from fcm_jax.lightfield.types import OTHER_NAME
@@ -16,7 +15,8 @@ from fcm_jax.text import normalize_name
 IGNORE_NAME = "(ignore)"
 FOLDER_NAME = "(folder)"
 SET_MARK = "|"
-FILE_NAMES = ("classes.csv", "classes.txt", *voc.FILE_NAMES, "_classes.csv", "class_dict.csv")
+_VOC_NAMES = ("class_names.txt", "labelmap.txt")
+FILE_NAMES = ("classes.csv", "classes.txt", *_VOC_NAMES, "_classes.csv", "class_dict.csv")
 
 ClassTable: TypeAlias = dict[int | Colour, str]
 """Each value's class, or its set of classes in alphabetical order, joined by `SET_MARK`."""
@@ -57,8 +57,8 @@ def read_class_table(
     path: Path, spell: Spelling, shown: Collection[int] | None = None
 ) -> ClassTable:
     """Reads a table of classes, or a list of names. For masks, `shown` are the ids they hold."""
-    is_voc = normalize_name(path.name) in voc.FILE_NAMES
-    rows = voc.read_rows(path) if is_voc else _table_rows(path)
+    is_voc = normalize_name(path.name) in _VOC_NAMES
+    rows = _voc_rows(path) if is_voc else _table_rows(path)
     is_list = all(len(cells) == 1 for _, cells in rows)
     if is_list and rows and not (path.suffix == ".csv" and rows[0][1][0].isdecimal()):
         first = _first_id(path, [cells[0] for _, cells in rows], shown or ())
@@ -82,6 +82,16 @@ def read_class_table(
             key: name for key, name in table.items() if key not in (0, BLACK) or name != OTHER_NAME
         }
     return table
+
+
+def _voc_rows(path: Path) -> list[Row]:
+    """With Pascal VOC's masks, LabelMe lists names by id, and CVAT writes `name:r,g,b::`."""
+    lines = enumerate((line.strip() for line in read_text(path).splitlines()), 1)
+    # LabelMe's own list of labels starts with __ignore__, to which it gives the id -1.
+    listed = [(n, line) for n, line in lines if line not in ("", "__ignore__") and line[0] != "#"]
+    if all(line.count(":") >= 3 for _, line in listed):
+        return [(number, line.rsplit(":", 3)[1::-1]) for number, line in listed]
+    return [(number, [str(index), line]) for index, (number, line) in enumerate(listed)]
 
 
 def _table_rows(path: Path) -> list[Row]:
