@@ -79,7 +79,7 @@ def _describe(reading: "Reading", path: Path) -> dict[str, str]:
         "layout": "; ".join([layout, *reading.notes]),
         "grid": f"{rows}x{columns}" + (centre if rows * columns > 1 else ""),
         "view size": f"{width}x{height} (width x height)",
-        "samples": reading.samples,
+        "samples": reading.samples.text,
     }
 
 

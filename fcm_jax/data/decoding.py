@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 DEFAULT_VIEWS = 7
 LIKE_THE_REST = "read like the other files of the same size"
-_INFO = "2.info"  # Count up when `SceneInfo` would be measured differently.
+_INFO = "3.info"  # Count up when `SceneInfo` would be measured differently.
 _ODD_PARALLAX_SHARE = 0.05  # Refraction and mirrors bend the parallax of a few true scenes.
 
 
@@ -50,6 +50,7 @@ class SceneInfo:
     has_transparency: bool = False
     """Whether it is a photograph with transparent pixels."""
     warnings: tuple[str, ...] = ()
+    guessed_white: float | None = None
 
     @classmethod
     def of(cls, decoded: reading.Reading) -> "SceneInfo":
@@ -62,7 +63,8 @@ class SceneInfo:
             size=(height, width),
             grid=(rows, columns),
             layout=decoded.layout,
-            samples=decoded.samples,
+            samples=decoded.samples.text,
+            guessed_white=decoded.samples.guessed_white,
             disparity=(parallax.low, parallax.high) if parallax else None,
             needed_axes=parallax.view_axes if parallax else None,
             like_the_rest=LIKE_THE_REST in decoded.notes,
@@ -84,6 +86,7 @@ class Origin:
     key: Callable[[], str]
     """A digest of all that decoding depends on."""
     read: Callable[[], reading.Reading]
+    with_white: Callable[[float], "Origin"] | None = None
 
 
 def views_entry(content: str, views: int, whole_grid: bool) -> str:
@@ -132,6 +135,13 @@ def cache_views(
             )
         if not views:
             check_one_kind({origins[0]: found[origins[0]], origin: info})
+    # Alone, a dark scene of 12 bits passes for a bright one of 10.
+    white = max((info.guessed_white or 0 for info in found.values()), default=0)
+    darker = [origin for origin, info in found.items() if (info.guessed_white or white) < white]
+    if again := {origin: origin.with_white(white) for origin in darker if origin.with_white}:
+        names = format_list(origin.name for origin in darker)
+        findings.note(f"{names}: read with the white of the brightest scene, which is {white:g}.")
+        return cache_views([again.get(o, o) for o in found], views, whole_grid, findings)
     findings.note(*_reading_notes(found))
 
     sides = {origin: min(wanted, most_views(info.grid)) for origin, info in found.items()}

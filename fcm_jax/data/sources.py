@@ -142,10 +142,11 @@ def decode(
     found, views = decoding.cache_views(stored.origins, views, whole_grid, findings)
     if views > 1:
         decoding.check_view_axes(found, read.view_axes)
-    places = {origin: index for index, origin in enumerate(stored.origins)}
+    places = {origin.name: index for index, origin in enumerate(stored.origins)}
 
     def cache_labels(origin: Origin) -> str | None:
-        return stored.cache_labels(places[origin], found[origin]) if stored.cache_labels else None
+        place = places[origin.name]
+        return stored.cache_labels(place, found[origin]) if stored.cache_labels else None
 
     masks = dict(findings.each(cache_labels, list(found), "Reading masks"))
     findings.note(*stored.notes)

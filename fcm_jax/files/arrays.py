@@ -16,7 +16,7 @@ from jaxtyping import Float
 from scipy.io.matlab import MatReadError
 
 from fcm_jax.errors import InputError
-from fcm_jax.files.samples import Samples, check_size, refuse_lfs_pointer
+from fcm_jax.files.samples import Depth, Samples, check_size, refuse_lfs_pointer
 from fcm_jax.lightfield.options import Grid
 from fcm_jax.lightfield.types import LightField, ReadOptions
 
@@ -45,7 +45,7 @@ class StoredArray:
 
     light_field: LightField
     has_views: bool
-    samples: str
+    samples: Depth
     note: str
 
 

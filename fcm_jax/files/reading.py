@@ -1,5 +1,6 @@
 """Any stored light field, or a photograph, to one array."""
 
+import contextlib
 import dataclasses
 import math
 from pathlib import Path
@@ -15,6 +16,7 @@ from fcm_jax.files.images import IMAGE_SUFFIXES, open_image
 from fcm_jax.files.layouts.lenslet import find_lenslets, is_sensor_image
 from fcm_jax.files.layouts.mosaic import find_mosaic
 from fcm_jax.files.layouts.view_folders import is_view_folder, read_pages, read_views, view_files
+from fcm_jax.files.samples import Depth
 from fcm_jax.files.video import is_video
 from fcm_jax.lightfield.options import Grid, is_auto, parse_grid, parse_view_axes
 from fcm_jax.lightfield.parallax import correct_view_axes
@@ -46,8 +48,7 @@ class Reading:
 
     light_field: LightField
     layout: Layout
-    samples: str
-    """Such as "16-bit"."""
+    samples: Depth
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     """What may be amiss with the input, for every command to show."""
@@ -104,10 +105,27 @@ def read(path: Path, options: ReadOptions, *, one_view: bool = False) -> Reading
     if is_video(path):
         raise InputError(f"{path}: this is a video. `fcm predict` and `predict_video` read those.")
     reading = _read_stored(path, grid, options, one_view)
+    if white := reading.samples.guessed_white:
+        reading = dataclasses.replace(reading, warnings=(*reading.warnings, white_note(white)))
     light_field, applied = correct_view_axes(reading.light_field, options.view_axes)
     notes = reading.notes + (f"read with --view-axes {applied}",) * (auto and applied != "none")
     # Up to here the views are strides over the stored pixels, so this is the only copy.
     return dataclasses.replace(reading, light_field=np.ascontiguousarray(light_field), notes=notes)
+
+
+def white_note(white: float) -> str:
+    return f"Its white is not stated, and was taken to be {white:g}. --white-level gives another."
+
+
+def guess_white(path: Path, options: ReadOptions) -> float | None:
+    """The white that `read` would guess. Most files of 8 bits are not decoded for this."""
+    with contextlib.suppress(InputError, OSError, IndexError):  # Reading it will say why.
+        with scene_files(path)[0].open("rb") as file:
+            head, suffix = file.read(25), Path(file.name).suffix.lower()
+        is_deep_png = head.startswith(b"\x89PNG") and head[24] == 16
+        if is_deep_png or suffix in (".tif", ".tiff", *ARRAY_SUFFIXES):
+            return read(path, options, one_view=True).samples.guessed_white
+    return None
 
 
 def is_scene_file(path: Path) -> bool:

@@ -23,6 +23,14 @@ _MOST_HOT_PIXELS = 0.001
 _STRIP_SAMPLES = 1 << 20
 
 
+class Depth(NamedTuple):
+    """What a file's samples were taken to be."""
+
+    text: str
+    guessed_white: float | None = None
+    """Set for 16-bit samples whose white neither the file nor the user states."""
+
+
 class Scale(NamedTuple):
     """A sample v becomes 255 * (v / white) ** (1 / gamma).
 
@@ -31,13 +39,16 @@ class Scale(NamedTuple):
 
     white: float
     gamma: float
+    is_guess: bool = False
 
-    def describe(self, dtype: np.dtype) -> str:
+    def describe(self, dtype: np.dtype) -> Depth:
         """Such as "10-bit" or "floats from 0 to 1, given a gamma of 2.2"."""
         text = f"{'floats' if dtype.kind == 'f' else 'integers'} from 0 to {self.white:g}"
         if dtype.kind != "f" and math.log2(self.white + 1).is_integer():
             text = f"{int(self.white).bit_length()}-bit"
-        return text if self.gamma == 1 else f"{text}, given a gamma of {self.gamma:g}"
+        if self.gamma != 1:
+            text += f", given a gamma of {self.gamma:g}"
+        return Depth(text, self.white if self.is_guess else None)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -86,12 +97,13 @@ class Samples:
                 f"{path}: its values run from {low:g} to {high:g}, which is no known range of "
                 "brightness. Scale them to 0..1 or, if 0 is black, pass --white-level."
             )
-        return Scale(white, gamma)
+        is_16_bit = colours.dtype.kind != "f" and colours.dtype.itemsize == 2
+        return Scale(white, gamma, is_16_bit and not (options.white_level or self.white))
 
     def to_rgb8(self, scale: Scale) -> UInt8[np.ndarray, "... H W 3"]:
         """Rounds to 0..255, strip by strip so that no float copy of the whole is made."""
         colours = self.colours
-        if colours.dtype == np.uint8 and scale == (255, 1):
+        if colours.dtype == np.uint8 and scale == Scale(255, 1):
             return (
                 np.ascontiguousarray(colours) if colours.shape[-1] == 3 else colours.repeat(3, -1)
             )

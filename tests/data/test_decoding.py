@@ -1,3 +1,6 @@
+import logging
+
+import cv2
 import numpy as np
 import pytest
 
@@ -48,3 +51,16 @@ def test_transparency_is_remembered(tmp_path):
     save(tmp_path / "Wood/a.png", np.dstack([photograph(0), bands(255, 0)]))
     assert scan(tmp_path).has_transparency
     assert scan(tmp_path).has_transparency, "from the cache"
+
+
+def test_unmarked_16_bit_files_share_the_white_of_the_brightest(tmp_path, caplog):
+    caplog.set_level(logging.INFO)
+    bright, dark = photograph(0) * np.uint16(16) + 3, photograph(1) * np.uint16(3) + 1
+    save(tmp_path / "Wood/bright.npy", bright)
+    cv2.imwrite(str(tmp_path / "Wood/dark.png"), dark[..., ::-1])
+    save(tmp_path / "Wood/plain.png", photograph(2))
+    data = open_scenes(tmp_path)
+    for index, expected in enumerate([bright / 4095 * 255, dark / 4095 * 255, photograph(2)]):
+        np.testing.assert_allclose(data.views(index)[0], expected, atol=0.51)
+    assert "Wood/dark: read with the white of the brightest scene, which is 4095" in caplog.text
+    assert "Wood/bright: Its white is not stated, and was taken to be 4095" in caplog.text

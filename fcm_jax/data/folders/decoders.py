@@ -71,4 +71,8 @@ def _origin(entry: SceneEntry, options: ReadOptions, usual: ReadOptions | None) 
                 return decoded
         return dataclasses.replace(reading.read(entry.path, usual), notes=(LIKE_THE_REST,))
 
-    return Origin(entry.name, entry.material, str(entry.path), key, read)
+    def with_white(white: float) -> Origin:
+        like_the_rest = usual and dataclasses.replace(usual, white_level=white)
+        return _origin(entry, dataclasses.replace(options, white_level=white), like_the_rest)
+
+    return Origin(entry.name, entry.material, str(entry.path), key, read, with_white)

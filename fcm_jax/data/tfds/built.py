@@ -22,6 +22,7 @@ from fcm_jax.data.decoding import Origin, SceneInfo
 from fcm_jax.data.labels.labelling import labels_entry
 from fcm_jax.errors import InputError
 from fcm_jax.files import reading
+from fcm_jax.files.samples import Depth
 from fcm_jax.lightfield.options import is_auto, parse_view_axes
 from fcm_jax.lightfield.palette import MATERIALS
 from fcm_jax.lightfield.parallax import correct_view_axes
@@ -184,7 +185,7 @@ class Build:
         views = einops.rearrange(lenslet, "(h u) (w v) c -> u v h w c", u=rows, v=columns)
         views = np.ascontiguousarray(views)
         self._verify(index, views, self.scenes[index]["content"])
-        return reading.Reading(correct_view_axes(views, view_axes)[0], "lenslet", "8-bit")
+        return reading.Reading(correct_view_axes(views, view_axes)[0], "lenslet", Depth("8-bit"))
 
     def _picture(self, index: int, feature: str, flags: int) -> np.ndarray:
         # Not by `tfds.builder_from_directory`, which loads TensorFlow wherever that is installed.

@@ -15,7 +15,7 @@ import numpy as np
 from fcm_jax.errors import InputError
 from fcm_jax.files.images import StoredImage, image_size, read_image, read_picture
 from fcm_jax.files.layouts.view_names import Series, find_series
-from fcm_jax.files.samples import Samples, check_size
+from fcm_jax.files.samples import Depth, Samples, check_size
 from fcm_jax.lightfield.options import Grid
 from fcm_jax.lightfield.parallax import find_disorder
 from fcm_jax.lightfield.types import LightField, Picture, ReadOptions
@@ -42,7 +42,7 @@ def view_files(folder: Path) -> list[Path]:
 
 def read_views(
     folder: Path, grid: Grid | None, options: ReadOptions
-) -> tuple[LightField, str, str]:
+) -> tuple[LightField, Depth, str]:
     """Every view, a description of the samples, and a note on the order."""
     found = find_series(folder)
     if not found:
@@ -67,7 +67,7 @@ def read_views(
 
 def read_pages(
     image: StoredImage, grid: Grid | None, options: ReadOptions
-) -> tuple[LightField, str, str]:
+) -> tuple[LightField, Depth, str]:
     """The same for a file with one page per view."""
     count = len(image.pages)
     stated = grid or (image.grid if len(image.grid) == 2 else None)
@@ -146,7 +146,7 @@ def _check_sizes(folder: Path, files: Sequence[Path]) -> None:
 
 def _decode(
     files: Sequence[Path], read: Callable[[int], Samples], grid: Grid, options: ReadOptions
-) -> tuple[LightField, str]:
+) -> tuple[LightField, Depth]:
     """Scales all views of one type alike: a dark corner view alone would pass for 10-bit."""
     middle = read(len(files) // 2)
     scales = {middle.values.dtype: middle.scale(files[len(files) // 2], options)}
