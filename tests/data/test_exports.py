@@ -315,6 +315,7 @@ def test_predict_takes_a_photograph_that_is_named_like_a_mask(tmp_path, caplog):
 
 def test_inspect_describes_a_folder_with_no_labels(tmp_path):
     save(tmp_path / "a.npy", light_field(0))
+    save(tmp_path / "maps/a.overlay.png", photograph(0))
     for row, column in np.ndindex(3, 3):
         save(tmp_path / f"b/view_{row}_{column}.png", light_field(1)[row, column])
     assert all(text in notes(tmp_path) for text in ("2 scenes", "3x3 (2)", "not trained on"))
@@ -325,6 +326,7 @@ def test_listing_a_folder_that_is_being_painted_decodes_next_to_nothing(tmp_path
         save(tmp_path / f"oak_{number:x}x.png", photograph(number, (8, 8)))
     save(tmp_path / "labels/oak_5x.png", bands(1, 2, size=(8, 8)))
     save(tmp_path / "classes.csv", TABLE)
+    save(tmp_path / "maps/oak_5x.overlay.png", photograph(0))
     decoded, decode = [], images.StoredImage.decode
     monkeypatch.setattr(images.StoredImage, "decode", lambda s: decoded.append(s) or decode(s))
     assert len(find_pictures(tmp_path, ReadOptions())) == 200

@@ -259,7 +259,8 @@ def _find_entries(
 
     mask_places = {parent for mask in masks for parent in mask.parents}
     folders = [f for f in subfolders(images) if not is_mask_folder(f)]
-    class_folders = [f for f in folders if not is_extra(f)]
+    above = frozenset([root.resolve()])
+    class_folders = [f for f in folders if not is_extra(f) and any(_walk(f, [], above, is_extra))]
     parts = list(filter(file_names.is_split_folder, class_folders))
     if len(parts) > len(class_folders) / 2 and not (named and len(parts) == 1):
         skipped += [path for path in children(images) if path not in parts]
@@ -274,7 +275,6 @@ def _find_entries(
         paths = list(_walk(images, skipped, frozenset(), is_extra))
         names = file_names.scene_names(paths, images)
         return [SceneEntry(n, NO_FOLDER, path, None) for n, path in zip(names, paths, strict=True)]
-    above = frozenset([root.resolve()])
     found = {f: list(_walk(f, skipped, above, is_extra)) for f in class_folders}
     skipped += [path for path in children(images) if reading.is_scene_file(path)]
     skipped += [folder for folder in folders if not found.get(folder)]
