@@ -69,8 +69,11 @@ def open_synthetic(config: SynthesisConfig, views: int, whole_grid: bool) -> Sce
 def _recipe(config: SynthesisConfig) -> str:
     """All that a scene depends on. Their number is left out, so a larger set reuses a smaller."""
     settings = dataclasses.asdict(config) | {"scenes": None}
+    # Stored runs know their sets by a digest without the settings that came later.
     if not config.look_alikes:
-        del settings["look_alikes"]  # Stored runs know the other sets by a digest without it.
+        del settings["look_alikes"]
+    if not (config.twins and config.vary_camera):
+        del settings["vary_camera"]
     if config.assets:
         folder = Path(config.assets).expanduser()
         files = sorted(path for path in folder.rglob("*") if path.is_file())
@@ -80,7 +83,6 @@ def _recipe(config: SynthesisConfig) -> str:
 
 def _describe(rendered: "RenderedScene", views: int) -> Scene:
     height, width = rendered.labels.shape
-    low, high = rendered.disparity
     return Scene(
         name=rendered.name,
         material=rendered.material,
@@ -88,5 +90,5 @@ def _describe(rendered: "RenderedScene", views: int) -> Scene:
         size=(height, width),
         grid=(views, views),
         has_mask=True,
-        disparity=(float(low), float(high)),
+        disparity=rendered.disparity,
     )

@@ -9,7 +9,7 @@ from fcm_jax.models.spec import ModelSpec, find_model
 
 Task: TypeAlias = Literal["patch", "segment"]
 Activation: TypeAlias = Literal["tanh", "relu"]
-Encoder: TypeAlias = Literal["differences", "views"]
+Encoder: TypeAlias = Literal["aligned", "differences", "views"]
 Precision: TypeAlias = Literal["float32", "bfloat16", "int8"]
 
 VIEW_COUNTS = (1, 3, 5, 7, 9)
@@ -20,6 +20,8 @@ MAX_EMPHASIS = 64
 MAX_DETAIL = 96
 HALO = (1, 2)
 """Feature cells at the start and the end of an axis that the CNN's zero padding reaches."""
+ALIGNMENT_HALO = 24
+"""Pixels at each end of an axis whose alignment may depend on where the picture is cut."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,7 +42,8 @@ class ModelConfig:
     backbone_geometry: str | None = None
     """What the weights file of a fine-tuned backbone stated, such as its padding."""
     encoder: Encoder = "views"
-    """What FCM's shared CNN reads: the views, as in the paper, or their change from the centre."""
+    """What FCM's shared CNN reads: the views, as in the paper, their differences from the centre,
+    or what is left of those once the views are aligned."""
     angular_filters: int | None = None
     """Outputs of the angular filter, each with a ReLU. None is a linear filter with three."""
 
@@ -99,6 +102,10 @@ class ModelConfig:
         return self.spec.detail is not None and not self.reads_pixels
 
     @property
+    def aligns(self) -> bool:
+        return self.encoder == "aligned" and self.views > 1
+
+    @property
     def view_count(self) -> int:
         return self.views**2 if self.whole_grid else 4 * self.views - 3
 
@@ -115,7 +122,8 @@ class ModelConfig:
     @property
     def margin(self) -> int:
         """Pixels that the dense form reads on each side of the cells it labels."""
-        return (self.patch_size + sum(HALO) * self.stride - self.cell) // 2
+        of_cnn = (self.patch_size + sum(HALO) * self.stride - self.cell) // 2
+        return of_cnn + (ALIGNMENT_HALO if self.aligns else 0)
 
     def memory(self, window: int) -> int:
         """What an example `window` pixels wide takes, in pixels of FCM's input."""

@@ -5,9 +5,9 @@ from typing import Any
 import einops
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, UInt8
 
-from fcm_jax.models.config import HALO, ModelConfig
+from fcm_jax.models.config import ALIGNMENT_HALO, HALO, ModelConfig
 from fcm_jax.models.correlation import correlate, window_means
 from fcm_jax.models.fcm import FCM
 from fcm_jax.models.spec import ModelSpec
@@ -23,6 +23,14 @@ class DenseFCM(FCM):
     trim: bool = True
     """Drops the features that zero padding has reached, so that tiles join without seams.
     Without it, a lone patch gives one cell, with the patch model's logits."""
+
+    def inputs(self, views: UInt8[Array, "B views H W 3"]) -> tuple[Array, Array]:
+        centre, changes = super().inputs(views)
+        if not (self.trim and self.config.aligns):
+            return centre, changes
+        # The changes may have half the resolution.
+        edge, fewer = ALIGNMENT_HALO, ALIGNMENT_HALO * changes.shape[2] // centre.shape[2]
+        return centre[:, :, edge:-edge, edge:-edge], changes[:, :, fewer:-fewer, fewer:-fewer]
 
     def project(self, maps: Float[Array, "B views h w C"]) -> Float[Array, "B views y x gates"]:
         maps, window, step = self._windows(maps)

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Shaped, UInt8
 
 from fcm_jax.lightfield.geometry import slice_indices
+from fcm_jax.models.alignment import aligned_changes
 from fcm_jax.models.base import FEATURES, Model, Outputs
 from fcm_jax.models.convolution import GREY
 from fcm_jax.models.initializers import gate_bias, gate_kernel, merge_kernel, pooling_gate_kernel
@@ -58,10 +59,13 @@ class FCM(Model):
         xavier = nn.initializers.xavier_uniform()
         self.cnn = _shared(ShallowCNN, 1)(self.config.layers, self.paper_init, self.dtype)
         side = self.config.patch_size // self.config.stride
-        pools = self.config.encoder == "differences" and side >= _LARGE_MAP
+        pools = self.config.encoder != "views" and side >= _LARGE_MAP
         start = pooling_gate_kernel(side**2) if pools else gate_kernel
         self.gates = nn.Dense(2 * GATES, dtype=self.dtype, kernel_init=start, bias_init=gate_bias)
-        self.difference_cnn = _shared(ShallowCNN, 1)(self.config.layers, False, self.dtype)
+        # Aligned changes have half the resolution, which takes the place of the first layer.
+        self.halves = self.config.aligns and self.config.layers > 1
+        first = 1 if self.halves else 0
+        self.difference_cnn = _shared(ShallowCNN, 1)(self.config.layers, False, self.dtype, first)
         self.difference_gates = nn.Dense(2 * GATES, use_bias=False)
         self.lstm = _shared(BiLSTM, 0)(self.config.activation)
         plain = self.paper_init or self.config.views == 1
@@ -76,7 +80,7 @@ class FCM(Model):
         chex.assert_shape(views, (None, self.config.view_count, None, None, 3))
         chex.assert_type(views, jnp.uint8)
         # The slices cross at the centre, so encoding comes first and takes each view once.
-        by_difference = self.config.encoder == "differences" and self.config.views > 1
+        by_difference = self.config.encoder != "views" and self.config.views > 1
         encoded = self.encode_differences(views) if by_difference else self.encode(views)
         return self.merge(self.connect(factorize(emphasise(encoded, self.config.emphasis))))
 
@@ -88,11 +92,20 @@ class FCM(Model):
         self, views: UInt8[Array, "B views H W 3"]
     ) -> Float[Array, "views B ... gates"]:
         """Not in the paper: equation 5 for the centre, plus the texture of each view's change."""
-        maps = self.difference_cnn(amplified_differences(views)).astype(jnp.float32)
+        centre, changes = self.inputs(views)
+        maps = self.difference_cnn(changes).astype(jnp.float32)
         energy = jnp.log1p(2 * self.pool(maps))
         # The channels rise and fall together, which would leave the rest slow to be learnt.
         gates = self.difference_gates(energy - 0.8 * energy.mean(-1, keepdims=True)).swapaxes(0, 1)
-        return gates + self.encode(views[:, len(gates) // 2, None]) if self.appearance else gates
+        return gates + self.encode(centre) if self.appearance else gates
+
+    def inputs(self, views: UInt8[Array, "B views H W 3"]) -> tuple[Array, Array]:
+        """The central view, and a picture of each view's change."""
+        centre = views[:, views.shape[1] // 2, None]
+        if not self.config.aligns:
+            return centre, amplified_differences(views)
+        changes = aligned_changes(views)
+        return centre, changes if self.halves else changes.repeat(2, 2).repeat(2, 3)
 
     def pool(self, maps: Float[Array, "B views h w C"]) -> Float[Array, "B views ... C"]:
         return maps.mean((2, 3))

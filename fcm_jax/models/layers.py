@@ -26,11 +26,13 @@ class ShallowCNN(nn.Module):
     layers: int
     paper_init: bool
     dtype: Any
+    first: int = 0
+    """The layer to start at, for pictures whose resolution has been halved so many times."""
 
     @nn.compact
     def __call__(self, pixels: UInt8[Array, "B H W 3"]) -> Float[Array, "B h w C"]:
         kernels, biases, channels = [], [], 3
-        for layer in range(self.layers):
+        for layer in range(self.first, self.layers):
             width, init = FIRST_WIDTH * 2**layer, initializers.filters(layer, self.paper_init)
             kernels.append(self.param(f"kernel_{layer}", init, (5, 5, channels, width)))
             biases.append(self.param(f"bias_{layer}", nn.initializers.zeros, (width,)))

@@ -16,7 +16,7 @@ from fcm_jax.options import override
 from fcm_jax.synthesis.config import SynthesisConfig
 
 FORMAT = "fcm-jax run"
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 """A setting that an earlier version lacks has the default that means what that version did."""
 
 CONVERTER = cattrs.Converter(detailed_validation=False, forbid_extra_keys=True)
@@ -54,6 +54,8 @@ class TrainingRecipe:
     """The q of generalised cross-entropy (Zhang and Sabuncu 2018); 0 is plain cross-entropy."""
     calibrate: bool = False
     """Whether each validation also finds the temperature for that step's probabilities."""
+    vary_camera: bool = False
+    """Whether each window of several views is refocused, and each view's blur and gain changed."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -144,6 +146,8 @@ class RunConfig:
             stored["data"]["read"]["mask_orientation"] = "upright"
             stored["stop"] = stored.pop("length")
             stored["recipe"]["max_lr_decays"] = stored["recipe"].pop("most_cuts", None)
+        synthesis = stored["data"]["synthesis"]
+        synthesis.setdefault("vary_camera", not synthesis["twins"])  # it changes twins alone
         return CONVERTER.structure(stored, cls)
 
     def differences(self, asked: Self) -> Iterator[str]:

@@ -4,6 +4,7 @@ A point of disparity d that the central view shows at (y, x) is at (y + d * row,
 in the view (row, column) from the centre. Nearer points have the larger disparity.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import jax
@@ -38,6 +39,8 @@ class Sensor(NamedTuple):
     noise: Any
     """Standard deviation at mid grey, in 8-bit levels."""
     seed: Any
+    focus: Any = 0.0
+    """Added to every disparity, as refocusing does."""
 
 
 def photograph(
@@ -48,17 +51,19 @@ def photograph(
 ) -> UInt8[Array, "h w 3"]:
     """The view at (row, column) from the centre, without the margin."""
     # Two programs, because XLA would otherwise fuse the tone curve into the slow, scalar gathers.
-    return _develop(_project(radiance, disparity, position), position, sensor)
+    return _develop(_project(radiance, disparity, position, sensor.focus), position, sensor)
 
 
 @jax.jit
-def _project(radiance: Array, disparity: Array, position: Array) -> Float[Array, "3 h w"]:
-    seen = _first_hit(disparity, position)
+def _project(
+    radiance: Array, disparity: Array, position: Array, focus: Any = 0.0
+) -> Float[Array, "3 h w"]:
+    seen = _first_hit(disparity, position, focus) + focus
     y, x = pixel_grid(len(seen)) + MARGIN
     return spline(radiance, y - seen * position[0], x - seen * position[1])
 
 
-def _first_hit(disparity: Float[Array, "H W"], position: Array) -> Float[Array, "h w"]:
+def _first_hit(disparity: Float[Array, "H W"], position: Array, focus: Any) -> Float[Array, "h w"]:
     """The disparity at which each pixel's ray, followed from near to far, meets the relief."""
     steps = jnp.ceil(2 * MOST_DISPARITY * jnp.abs(position).max() / _RAY_STEP).astype(int) + 1
     stride = 2 * MOST_DISPARITY / steps
@@ -67,7 +72,7 @@ def _first_hit(disparity: Float[Array, "H W"], position: Array) -> Float[Array, 
     def come_nearer(step: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
         hit, behind = state
         level = stride * step - MOST_DISPARITY
-        clearance = level - shifted(disparity, -level * position, MARGIN)
+        clearance = level - shifted(disparity, -(level + focus) * position, MARGIN)
         crossing = level - stride * clearance / jnp.maximum(clearance - behind, 1e-6)
         return jnp.where(behind < 0, crossing, hit), clearance
 
@@ -83,14 +88,14 @@ def _develop(light: Array, position: Array, sensor: Sensor) -> UInt8[Array, "h w
     tone = jnp.exp(jnp.log(light) / GAMMA)
     tone += _CONTRAST * tone * (1 - tone) * (2 * tone - 0.8)
     row, column = position.astype(jnp.int32).astype(jnp.uint32)
-    grain = _normal_noise(_scramble(_scramble(sensor.seed + row) + column), light.shape)
+    grain = normal_noise(_scramble(_scramble(sensor.seed + row) + column), light.shape)
     levels = 255 * tone + sensor.noise * (1.3 - 0.6 * tone) * grain
     return jnp.moveaxis(jnp.clip(jnp.round(levels), 0, 255).astype(jnp.uint8), 0, -1)
 
 
-def _normal_noise(seed: UInt32[Array, ""], shape: tuple[int, ...]) -> Array:
+def normal_noise(seed: UInt32[Array, ""], shape: tuple[int, ...]) -> Array:
     """Nearly normal: the sum of a hash's four bytes, at a fraction of `jax.random`'s cost."""
-    count = jnp.arange(shape[0] * shape[1] * shape[2], dtype=jnp.uint32).reshape(shape)
+    count = jnp.arange(math.prod(shape), dtype=jnp.uint32).reshape(shape)
     bits = _scramble(_scramble(count) ^ seed)
     total = (bits & 255) + (bits >> 8 & 255) + (bits >> 16 & 255) + (bits >> 24)
     return (total.astype(jnp.float32) - 510) / 147.8

@@ -29,6 +29,8 @@ class SynthesisConfig:
     """Render each texture and shape under seven kinds of reflectance, which are the classes."""
     assets: str | None = None
     """A folder of material maps and HDR environments to use instead of the built-in materials."""
+    vary_camera: bool = True
+    """Give each pair of twins its own focus, baseline and errors, so that these tell nothing."""
 
     def __post_init__(self) -> None:
         if self.scenes < 1:

@@ -17,7 +17,7 @@ Colours: TypeAlias = Float[np.ndarray, "... 3"]
 GAMMA = 2.2
 
 
-class Cells(NamedTuple):
+class VoronoiCells(NamedTuple):
     """A Voronoi pattern, with distances in cell widths."""
 
     centre: Field
@@ -76,7 +76,7 @@ def noise(
     return scipy.fft.irfft2(spectrum, (period, period), norm="forward")[:size, :size]
 
 
-def cells(rng: Generator, u: Field, v: Field) -> Cells:
+def cells(rng: Generator, u: Field, v: Field) -> VoronoiCells:
     """Cells around one random seed in each unit square of the coordinates."""
     u, v = u - u.min() + 1, v - v.min() + 1
     column, row = np.floor(u), np.floor(v)
@@ -92,7 +92,7 @@ def cells(rng: Generator, u: Field, v: Field) -> Cells:
             index = np.where(distance < first, other, index)
             second = np.minimum(second, np.maximum(first, distance))
             first = np.minimum(first, distance)
-    return Cells(np.sqrt(first), np.sqrt(second) - np.sqrt(first), index)
+    return VoronoiCells(np.sqrt(first), np.sqrt(second) - np.sqrt(first), index)
 
 
 def per_piece(rng: Generator, index: Int[np.ndarray, "H W"], low: float, high: float) -> Field:

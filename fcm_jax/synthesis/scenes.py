@@ -16,7 +16,7 @@ from fcm_jax.synthesis import look_alikes
 from fcm_jax.synthesis.assets import open_library
 from fcm_jax.synthesis.camera import MOST_DISPARITY, PICTURE, Sensor, photograph
 from fcm_jax.synthesis.config import MOST_VIEWS, RENDERER_VERSION, SynthesisConfig
-from fcm_jax.synthesis.fields import Field, axes
+from fcm_jax.synthesis.fields import Field, axes, noise
 from fcm_jax.synthesis.layout import Stage, arrange
 from fcm_jax.synthesis.shading import VIEW_ANGLE, illuminate, radiance
 from fcm_jax.synthesis.studio import arrange_sample
@@ -32,6 +32,7 @@ __all__ = [
 
 PRINT, SOLID = "Print", "Solid"
 _TWIN_MATERIALS = ("Foliage", "Glass", "Metal", "Plastic")
+_LIMIT = 0.96 * MOST_DISPARITY
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,8 +46,13 @@ class RenderedScene:
     views: Views
     labels: LabelMap
     """Of the central view, over `class_names`."""
-    disparity: tuple[float, float]
-    """The lowest and the highest in the picture, in pixels per view."""
+    disparity_map: Field
+    """Of the central view, in pixels per view."""
+
+    @property
+    def disparity(self) -> tuple[float, float]:
+        """The lowest and the highest in the picture."""
+        return float(self.disparity_map.min()), float(self.disparity_map.max())
 
 
 def class_names(config: SynthesisConfig) -> tuple[str, ...]:
@@ -78,7 +84,7 @@ def render_scene(
     # Twins and look-alikes draw the same random numbers, and so have one stage and the same noise.
     origin = SOLID if config.shares_stages else material
     rng = np.random.default_rng([config.seed, zlib.crc32(os.fsencode(origin)), index])
-    printed = material == PRINT and config.shares_stages
+    printed, baseline = material == PRINT and config.shares_stages, 1.0
     if config.look_alikes:
         lit, disparity, mean_colour = look_alikes.arrange(rng, material, config.size)
         central = radiance(lit, np.zeros(2, np.float32))
@@ -89,10 +95,14 @@ def render_scene(
         lit = illuminate(stage.surface, stage.lighting, stage.backdrop)
         central = radiance(lit, np.zeros(2, np.float32))
         sensor, disparity = _meter(rng, central), _focus(rng, stage.surface.height)
-        disparity = _print_plane(rng, disparity) if printed else disparity
+        if config.twins and config.vary_camera:
+            relief = 0 * disparity if printed else disparity - np.median(disparity[PICTURE])
+            sensor, disparity, baseline = _any_camera(rng, sensor, relief)
+        elif printed:
+            disparity = _print_plane(rng, disparity)
     views = [
         photograph(
-            radiance(lit, position) if position.any() and not printed else central,
+            radiance(lit, baseline * position) if position.any() and not printed else central,
             disparity,
             position,
             sensor,
@@ -103,8 +113,8 @@ def render_scene(
         labels = np.full((config.size,) * 2, class_names(config).index(material) + 1, np.uint8)
     else:
         labels = stage.labels[PICTURE].copy()
-    extent = float(disparity[PICTURE].min()), float(disparity[PICTURE].max())
-    return RenderedScene(f"{material}/{index + 1:03}", material, np.stack(views), labels, extent)
+    name, seen = f"{material}/{index + 1:03}", disparity[PICTURE] + sensor.focus
+    return RenderedScene(name, material, np.stack(views), labels, seen)
 
 
 def _check_request(config: SynthesisConfig, material: str, positions: np.ndarray) -> None:
@@ -137,8 +147,20 @@ def _meter(rng: Generator, central: Array | np.ndarray) -> Sensor:
 def _focus(rng: Generator, height: Field) -> Field:
     """Disparity with the focus near the subject. Like 1 / depth, it levels off far behind."""
     linear = VIEW_ANGLE * height + rng.uniform(-0.15, 0.15)
-    limit = 0.96 * MOST_DISPARITY
-    return (limit * np.tanh(linear / limit)).astype(np.float32)
+    return (_LIMIT * np.tanh(linear / _LIMIT)).astype(np.float32)
+
+
+def _any_camera(rng: Generator, sensor: Sensor, relief: Field) -> tuple[Sensor, Field, float]:
+    """A sensor with another focus and noise, the disparity that it sees, and its baseline.
+
+    The slant and a decoder's smooth error are the same for a thing and for its print.
+    """
+    baseline, (x, y) = 5 ** rng.uniform(-1, 0), axes(len(relief))
+    slant_x, slant_y = rng.uniform(-0.3, 0.3, 2) / len(relief)
+    error = rng.uniform(0, 0.04) * noise(rng, len(relief), 20)
+    disparity = np.clip(baseline * relief + slant_x * x + slant_y * y + error, -_LIMIT, _LIMIT)
+    sensor = sensor._replace(noise=sensor.noise * rng.uniform(0.2, 1), focus=rng.uniform(-0.6, 0.6))
+    return sensor, disparity.astype(np.float32), baseline
 
 
 def _print_plane(rng: Generator, solid: Field) -> Field:

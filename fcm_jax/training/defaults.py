@@ -21,6 +21,7 @@ RECIPE: dict[str, Any] = {
     "adam_b1": 0.9,
     "adam_b2": 0.99,
     "augment": True,
+    "vary_camera": True,
     "clip_norm": 5.0,
     "full_rate_inputs": 128,
     "precision": "float32",
@@ -28,7 +29,7 @@ RECIPE: dict[str, Any] = {
 
 # What `--preset paper` changes.
 PAPER_VIEWS = 7
-PAPER_RECIPE = {"augment": False, "clip_norm": None, "full_rate_inputs": None}
+PAPER_RECIPE = {"augment": False, "vary_camera": False, "clip_norm": None, "full_rate_inputs": None}
 
 # The small first run, for a CPU with no dataset, where the paper's size would take an hour.
 SMALL_SCENES: dict[str, Any] = {"scenes": 48, "size": 128}

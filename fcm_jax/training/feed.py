@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Float, Int, UInt32
 
 from fcm_jax import cache
+from fcm_jax.data.sampling.augmentation import vary_cameras
 from fcm_jax.data.sampling.resident import ResidentScenes, can_address, resident_bytes
 from fcm_jax.data.sampling.windows import Sampler
 from fcm_jax.inference.inputs import Inputs, make_extractor
@@ -29,7 +30,7 @@ class Feed:
 
     def __init__(self, plan: Plan, sampler: Sampler, inputs: Inputs) -> None:
         self._recipe, self._sampler, self._inputs = plan.config.recipe, sampler, inputs
-        model = plan.config.model
+        self._model = model = plan.config.model
         memory = model.memory(sampler.size) if model.reads_pixels else 1
         self._slots = BatchLayout.of(
             self._recipe.batch_size, micro_batch_limit(memory)
@@ -60,9 +61,7 @@ class Feed:
         )
         rng = np.random.default_rng([seed, 1, step])
         uniforms, seeds = rng.random((size, 3)), rng.integers(2**31, size=size, dtype=np.uint32)
-        return self._batch(
-            ids, uniforms if self._recipe.augment else None, seeds if self._recipe.dropout else None
-        )
+        return self._batch(ids, uniforms if self._recipe.augment else None, seeds)
 
     def _batch(
         self,
@@ -79,10 +78,21 @@ class Feed:
             )
             targets[~real.ravel()] = 0
             inputs = self._inputs.at(places.reshape(*slots.shape, 4))
-            inputs |= {} if seeds is None else {"dropout_seeds": seeds[rows].reshape(slots.shape)}
+            if seeds is not None:
+                inputs |= self._random_inputs(inputs, seeds[rows].reshape(slots.shape))
             targets = targets.reshape(*slots.shape, *targets.shape[1:])
             micro_batches.append(jax.device_put(MicroBatch(inputs, targets), self._sharding))
         return micro_batches
+
+    def _random_inputs(
+        self, inputs: dict[str, Any], seeds: UInt32[np.ndarray, "D B"]
+    ) -> dict[str, Any]:
+        """What training adds to the inputs, or replaces in them."""
+        changed: dict[str, Any] = {"dropout_seeds": seeds} if self._recipe.dropout else {}
+        if self._recipe.vary_camera and self._model.views > 1:
+            views, seeds = jax.device_put((inputs["views"], seeds), self._sharding)
+            changed["views"] = vary_cameras(views, seeds, self._model.views)
+        return changed
 
 
 def make_feeds(plan: Plan) -> tuple[Feed, Feed]:

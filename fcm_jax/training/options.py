@@ -62,7 +62,7 @@ class TrainOptions(RunOptions):
     zoom: float | None = None
     """How much two-stream enlarges patches for its backbone. Unset: 1.3; 1 is quicker but worse."""
     encoder: Encoder | None = None
-    """What FCM's CNN reads of the outer views. Unset: differences; views is the paper's network."""
+    """What FCM's CNN reads of the outer views. Unset: aligned; views is the paper's network."""
     emphasis: float | None = None
     """How much FCM amplifies the differences of its features. A new run takes --encoder views."""
     batch_size: int | None = None

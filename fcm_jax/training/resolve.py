@@ -146,7 +146,7 @@ def merge_model(
     settings = usual | chosen
     views = settings.pop("views")
     model = ModelConfig(**settings, views=DEFAULT_VIEWS if views is None else views)
-    if options.preset == "paper" and options.encoder == "differences":
+    if options.preset == "paper" and options.encoder not in (None, "views"):
         raise InputError("--preset paper is the paper's network. Leave out --encoder.")
     if "zoom" in flags and not (model.reads_features and model.task == "patch"):
         raise InputError("--zoom is for the patches that a frozen backbone sees. Leave it out.")

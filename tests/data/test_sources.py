@@ -141,7 +141,7 @@ def test_synthetic_scenes_are_the_default_and_are_rendered_once(monkeypatch):
         rendered.append((material, index))
         views = np.array([photograph([index, *(offset + 9)]) for offset in positions])
         name = f"{material}/{index}"
-        return renderer.RenderedScene(name, material, views, bands(1, 2), (0, 1))
+        return renderer.RenderedScene(name, material, views, bands(1, 2), bands(0, 1))
 
     monkeypatch.setattr(renderer, "render_scene", render)
     monkeypatch.setattr(sources.synthetic, "RENDERER_VERSION", "stand-in")
