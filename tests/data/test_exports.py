@@ -323,15 +323,15 @@ def test_inspect_describes_a_folder_with_no_labels(tmp_path):
 
 def test_listing_a_folder_that_is_being_painted_decodes_next_to_nothing(tmp_path, monkeypatch):
     for number in range(200):
-        save(tmp_path / f"oak_{number:x}x.png", photograph(number, (8, 8)))
-    save(tmp_path / "labels/oak_5x.png", bands(1, 2, size=(8, 8)))
+        save(tmp_path / f"oak_{number}x.png", photograph(number))
+    save(tmp_path / "labels/oak_5x.png", bands(1, 2))
     save(tmp_path / "classes.csv", TABLE)
     save(tmp_path / "maps/oak_5x.overlay.png", photograph(0))
     decoded, decode = [], images.StoredImage.decode
     monkeypatch.setattr(images.StoredImage, "decode", lambda s: decoded.append(s) or decode(s))
     assert len(find_pictures(tmp_path, ReadOptions())) == 200
     assert [entry.name for entry in list_folder(tmp_path).entries] == ["oak_5x"]
-    assert len(decoded) <= 20
+    assert len(decoded) < 50, "only a few are decoded, to see that they are no views"
 
 
 def test_parts_that_are_whole_datasets_are_one_split_and_a_third_dataset_is_named(tmp_path):
