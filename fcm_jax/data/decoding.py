@@ -23,7 +23,6 @@ from fcm_jax.workers import in_threads
 log = logging.getLogger(__name__)
 
 DEFAULT_VIEWS = 7
-LIKE_THE_REST = "read like the other files of the same size"
 _INFO = "3.info"  # Count up when `SceneInfo` would be measured differently.
 _ODD_PARALLAX_SHARE = 0.05  # Refraction and mirrors bend the parallax of a few true scenes.
 
@@ -42,8 +41,6 @@ class SceneInfo:
     samples: str
     disparity: tuple[float, float] | None
     needed_axes: str | None
-    like_the_rest: bool
-    """Whether its layout was taken from other files, since its own pixels show none."""
     perceptual_hash: str | None
     disorder: str | None = None
     """How its views are out of order."""
@@ -67,7 +64,6 @@ class SceneInfo:
             guessed_white=decoded.samples.guessed_white,
             disparity=(parallax.low, parallax.high) if parallax else None,
             needed_axes=parallax.view_axes if parallax else None,
-            like_the_rest=LIKE_THE_REST in decoded.notes,
             perceptual_hash=perceptual_hash(central_view(decoded.light_field)),
             disorder=find_disorder(decoded.light_field),
             has_transparency=decoded.opaque is not None,
@@ -166,9 +162,6 @@ def check_one_kind(found: Mapping[Origin, SceneInfo]) -> None:
 
 def _reading_notes(found: Mapping[Origin, SceneInfo]) -> Iterator[str]:
     """Each of the reader's warnings once, with the scenes that it is about."""
-    if plain := [origin.name for origin, info in found.items() if info.like_the_rest]:
-        scenes = format_count(len(plain), "scene")
-        yield f"No layout shows in {scenes}, {LIKE_THE_REST}: {format_list(plain)}."
     names = collections.defaultdict(list)
     for origin, info in found.items():
         for warning in info.warnings:

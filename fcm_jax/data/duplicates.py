@@ -14,6 +14,7 @@ from jaxtyping import Float32, Int
 from scipy.cluster.hierarchy import DisjointSet
 
 from fcm_jax.data.scenes import Scene
+from fcm_jax.lightfield.geometry import transform_plane
 from fcm_jax.lightfield.types import Picture
 from fcm_jax.lightfield.windows import shrink
 
@@ -119,8 +120,8 @@ class _Hashes:
         # No turn changes the mean colour, so that rules out nearly all of them cheaply.
         distances = np.square(self.colours - own.colours).mean(0)
         near = np.flatnonzero(distances <= _MAX_COLOUR_DIFFERENCE**2)
-        signs, thumbnails = _turns_and_flips(own.signs[0], own.thumbnails[0])
-        differing = (_BITS - self.signs[near] @ signs.T) / 2
+        thumbnails = np.array([transform_plane(own.thumbnails[0], s) for s in range(8)])
+        differing = (_BITS - self.signs[near] @ _turned_signs(own.signs[0]).T) / 2
         unsure = np.maximum(self.unsure_signs[near], own.unsure_signs)
         rows, turns = np.nonzero(differing <= unsure[:, None])
         squares = np.square(self.thumbnails[near[rows]] - thumbnails[turns]).mean((1, 2, 3))
@@ -129,17 +130,8 @@ class _Hashes:
         return near[rows[squares <= limit**2]]
 
 
-def _turns_and_flips(
-    signs: Float32[np.ndarray, " 256"], thumbnail: Float32[np.ndarray, "4 4 3"]
-) -> tuple[Float32[np.ndarray, "8 256"], Float32[np.ndarray, "8 4 4 3"]]:
-    """Transposing and mirroring in turn reaches all eight."""
-    grid, all_signs, thumbnails = signs.reshape(_FREQUENCIES, -1), [], []
-    mirror = np.resize(np.array([-1, 1], "f4"), _FREQUENCIES)  # It reverses every odd frequency.
-    for step in range(8):
-        if step % 2:
-            grid, thumbnail = grid * mirror, thumbnail[:, ::-1]
-        else:
-            grid, thumbnail = grid.T, thumbnail.swapaxes(0, 1)
-        all_signs.append(grid.ravel())
-        thumbnails.append(thumbnail)
-    return np.array(all_signs), np.array(thumbnails)
+def _turned_signs(signs: Float32[np.ndarray, " 256"]) -> Float32[np.ndarray, "8 256"]:
+    """The signs are the frequencies of some picture, so turning that picture turns them."""
+    picture = cv2.idct(np.pad(signs.reshape(_FREQUENCIES, -1), 1))
+    turned = (np.ascontiguousarray(transform_plane(picture, s)) for s in range(8))
+    return np.array([cv2.dct(plane)[1:-1, 1:-1].round().ravel() for plane in turned])

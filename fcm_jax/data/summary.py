@@ -40,7 +40,7 @@ def summarise(folder: str | Path, read: DataOptions) -> str:
 
     infos = list(found.values())
     rows = {
-        "layouts": _tally(map(_layout, infos)),
+        "layouts": _tally(f"{info.layout}, {info.samples}" for info in infos),
         "grids": _tally("{}x{}".format(*info.grid) for info in infos),
         "sizes": _tally("{1}x{0}".format(*info.size) for info in infos),
         "disparity": _disparity(infos),
@@ -80,11 +80,6 @@ def _tally(items: Iterable[Hashable]) -> str:
     return format_list(
         (f"{item} ({n:,})" for item, n in collections.Counter(items).most_common()), 5
     )
-
-
-def _layout(scene: SceneInfo) -> str:
-    how = f", {decoding.LIKE_THE_REST}" if scene.like_the_rest else ""
-    return f"{scene.layout}, {scene.samples}{how}"
 
 
 def _disparity(scenes: list[SceneInfo]) -> str:

@@ -58,7 +58,7 @@ def test_a_featureless_file_is_read_like_the_light_fields_of_its_size(tmp_path, 
     save(tmp_path / "Sky/clear.png", np.full((7 * 40, 7 * 56), 200, np.uint8))
     save(tmp_path / "Sky/photo.png", np.full((7 * 40, 7 * 50), 200, np.uint8))
     assert [scene.grid for scene in open_scenes(tmp_path, views=1).scenes[:2]] == [(7, 7), (1, 1)]
-    assert "same size: Sky/clear." in caplog.text
+    assert "Sky/clear: No layout shows in it" in caplog.text
 
 
 def test_swapped_view_axes_are_refused_with_a_value_that_mends_them(tmp_path):

@@ -10,7 +10,7 @@ import dataclasses
 from collections.abc import Sequence
 
 from fcm_jax import cache
-from fcm_jax.data.decoding import LIKE_THE_REST, Origin, scan_scene
+from fcm_jax.data.decoding import Origin, scan_scene
 from fcm_jax.data.folders.listing import SceneEntry
 from fcm_jax.errors import InputError
 from fcm_jax.files import images, reading
@@ -18,6 +18,7 @@ from fcm_jax.lightfield.types import ReadOptions
 
 _LEAST_COMPANY = 3
 _SAMPLED = 7
+_LIKE_THE_REST = "No layout shows in it, so it was read like the other files of the same size."
 
 
 def folder_origins(
@@ -69,7 +70,7 @@ def _origin(entry: SceneEntry, options: ReadOptions, usual: ReadOptions | None) 
         with contextlib.suppress(InputError):  # A damaged file fails again below.
             if (decoded := reading.read(entry.path, options)).layout != "photo":
                 return decoded
-        return dataclasses.replace(reading.read(entry.path, usual), notes=(LIKE_THE_REST,))
+        return dataclasses.replace(reading.read(entry.path, usual), warnings=(_LIKE_THE_REST,))
 
     def with_white(white: float) -> Origin:
         like_the_rest = usual and dataclasses.replace(usual, white_level=white)

@@ -339,6 +339,8 @@ def _attach_annotations(
     entries: list[SceneEntry], images: Path, annotations: list[Annotation]
 ) -> tuple[list[SceneEntry], list[str]]:
     matched = matching.match_annotations([entry.path for entry in entries], images, annotations)
+    if not matched:
+        refuse_other_formats(a.file for a in annotations if a.boxed and a.file.suffix == ".json")
     annotations = [annotation for annotation in annotations if not annotation.is_empty]
     if annotations and not matched:
         raise InputError(

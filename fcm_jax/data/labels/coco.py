@@ -25,31 +25,20 @@ def read(path: Path, key: str, stored: dict[str, Any]) -> Iterator[Annotation]:
     by_image = collections.defaultdict(list)
     for item in stored["annotations"]:
         by_image[item["image_id"]].append(item)
-    if stored["annotations"] and not any(map(_has_outline, stored["annotations"])):
-        raise ValueError("it has boxes or points, and no polygons or masks")
     for image in stored["images"]:
         height, width = image.get("height"), image.get("width")
         size = (int(height), int(width)) if height and width else None
-        yield annotate(path, key, image["file_name"], size, by_image[image["id"]], classes)
-
-
-def annotate(
-    path: Path,
-    key: str,
-    picture: str,
-    size: Size | None,
-    items: list[Item],
-    classes: dict[Any, str],
-) -> Annotation:
-    """One picture's items. A box does not say which of its pixels are the thing, so none counts."""
-    # COCO has no order of depth, and a small thing usually lies on a large one.
-    items = sorted(items, key=lambda item: (-(item.get("area") or 0), _has_outline(item)))
-    boxed = tuple(classes[item["category_id"]] for item in items if not _has_outline(item))
-    if boxed:  # The picture is not finished, so an item with no shape covers all that is left.
-        items = [{}, *items]
-    labels = tuple(classes[i["category_id"]] if _has_outline(i) else IGNORE_NAME for i in items)
-    regions = functools.partial(_regions, items)
-    return Annotation(path, key, picture, size, labels, regions, boxed=boxed)
+        # COCO has no order of depth, and a small thing usually lies on a large one.
+        items = sorted(
+            by_image[image["id"]], key=lambda i: (-(i.get("area") or 0), _has_outline(i))
+        )
+        boxed = tuple(classes[item["category_id"]] for item in items if not _has_outline(item))
+        if boxed:  # The picture is not finished, so an item with no shape covers all that is left.
+            items = [{}, *items]
+        # A box does not say which of its pixels are the thing, so none of them counts.
+        labels = tuple(classes[i["category_id"]] if _has_outline(i) else IGNORE_NAME for i in items)
+        regions = functools.partial(_regions, items)
+        yield Annotation(path, key, image["file_name"], size, labels, regions, boxed=boxed)
 
 
 def _has_outline(item: Item) -> bool:

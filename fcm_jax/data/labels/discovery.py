@@ -26,6 +26,7 @@ _OTHER_FORMATS = {
     "Datumaro's JSON": rb'"label_id"',
     "CreateML's boxes": rb'"coordinates":\s*\{',
     "GeoJSON": rb'"FeatureCollection"',
+    "COCO with boxes and no polygons or masks": rb'"segmentation":\s*(\[+\s*\]|null)|"bbox"',
     "a table of boxes": rb"xmin,\s*ymin",
     "YOLO's boxes, or its polygons with no classes.txt or data.yaml": yolo.LINE.pattern,
 }

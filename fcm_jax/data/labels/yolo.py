@@ -14,22 +14,21 @@ from fcm_jax.data.labels.annotation import Annotation
 from fcm_jax.data.tables import read_text
 from fcm_jax.errors import InputError
 
-LINE = re.compile(rb"^(\xef\xbb\xbf)?\d+(?P<numbers>([ \t]+-?\d[\d.e-]*){4,})\s*$", re.MULTILINE)
+LINE = re.compile(rb"^(\xef\xbb\xbf)?\d+([ \t]+-?\d[\d.e-]*){4,}\s*$", re.MULTILINE)
 
 
 def read(files: Sequence[Path], nearby: Sequence[Path]) -> Iterator[Annotation]:
-    """Nothing unless some of `files` hold polygons, and some of `nearby` names the classes."""
-    names_file = next(filter(_may_hold_names, nearby), None)
-    texts = {file: file.read_bytes() for file in files if names_file and file.suffix == ".txt"}
-    texts = {file: text for file, text in texts.items() if LINE.match(text.lstrip())}
-    lengths = (len(line["numbers"].split()) for t in texts.values() for line in LINE.finditer(t))
-    if names_file and any(length >= 6 for length in lengths):
+    """Each of `files` that has such lines, as COCO, if one of `nearby` names the classes."""
+    texts = [f for f in files if f.suffix == ".txt" and LINE.match(f.read_bytes().lstrip())]
+    if texts and (names_file := next(filter(_may_hold_names, nearby), None)):
         classes = _read_names(names_file)
+        categories = [{"id": key, "name": name} for key, name in classes.items()]
         for file in texts:
             lines = enumerate(read_text(file).splitlines(), 1)
             items = [_item(text, classes, f"{file}, line {n}") for n, text in lines if text.strip()]
-            key = cache.digest(read_text(file))
-            yield coco.annotate(file, key, file.name, None, items, classes)
+            pictures = [{"id": 0, "file_name": file.name}]
+            stored = {"images": pictures, "annotations": items, "categories": categories}
+            yield from coco.read(file, cache.digest_files([file]), stored)
 
 
 def _may_hold_names(path: Path) -> bool:
@@ -60,7 +59,7 @@ def _item(line: str, classes: Mapping[int, str], place: str) -> coco.Item:
         raise InputError(f"{place}: it needs a class's number, then pairs of x and y from 0 to 1.")
     if int(label) not in classes:
         raise InputError(f"{place}: class {label} has no name. Add it to the list of classes.")
-    item = {"category_id": int(label), "is_relative": True}
+    item = {"image_id": 0, "category_id": int(label), "is_relative": True}
     if len(points) == 2:  # A box, as its centre and its size.
         centre, size = points
         return item | {"bbox": [*(centre - size / 2), *size], "area": size.prod()}
