@@ -173,7 +173,7 @@ def writing_video(path: Path) -> Iterator[Callable[[Frame], None]]:
 
     with path.open("wb") as file, av.open(file, "w", "mp4") as video:
         # With no look-ahead the encoder holds one frame, so memory does not grow.
-        options = {"preset": "veryfast", "tune": "zerolatency", "crf": "20"}
+        options = {"preset": "ultrafast", "tune": "zerolatency", "crf": "22"}
         stream, last = video.add_stream("libx264", _USUAL_RATE, options), -1
         codec = stream.codec_context
         codec.time_base, codec.color_range = fractions.Fraction(1, _TICKS), _LIMITED_RANGE

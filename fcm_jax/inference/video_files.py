@@ -37,7 +37,7 @@ def map_video(job: Job, predictor: Predictor, *, refine: bool, **arrays: bool) -
     def draw(item: tuple[int, Prediction]) -> tuple[int, Prediction, Picture]:
         number, found = item
         frame = Job(job.source, frames, f"{number:06}")
-        label_image(found.labels, found.classes).save(frame.file(".labels.png"))
+        label_image(found.labels, found.classes).save(frame.file(".labels.png"), compress_level=1)
         write_arrays(frame, found, **arrays)
         parts = found.view, found.labels, found.confidence_map, found.classes, found.shares
         return number, found, np.asarray(overlay(*parts, fixed_size=True))

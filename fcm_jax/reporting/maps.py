@@ -105,11 +105,18 @@ def _name_region(image: Image.Image, where: Bool[np.ndarray, "H W"], name: str, 
     step = int(font.size) // 4
     coarse = np.pad(where[::step, ::step], 1).view(np.uint8)
     _, depth, _, (x, y) = cv2.minMaxLoc(cv2.distanceTransform(coarse, cv2.DIST_L2, 3))
-    half = font.getlength(name) / 2 + 2
-    if step * depth >= 0.8 * font.size and 2 * half < image.width:
-        place = float(np.clip(step * (x - 1), half, image.width - half)), step * (y - 1)
-        draw = ImageDraw.Draw(image)
-        draw.text(place, name, "white", font, "mm", stroke_width=2, stroke_fill="black")
+    tag = _name_tag(name, font)
+    if step * depth >= 0.8 * font.size and tag.width < image.width:
+        left = np.clip(step * (x - 1) - tag.width // 2, 0, image.width - tag.width)
+        image.paste(tag, (int(left), step * (y - 1) - tag.height // 2), tag)
+
+
+@functools.lru_cache(256)  # Outlined letters take a millisecond a word, in each frame of a video.
+def _name_tag(name: str, font: Font) -> Image.Image:
+    tag = Image.new("RGBA", (round(font.getlength(name)) + 6, 2 * int(font.size)))
+    middle, draw = (tag.width / 2, tag.height / 2), ImageDraw.Draw(tag)
+    draw.text(middle, name, "white", font, "mm", stroke_width=2, stroke_fill="black")
+    return tag
 
 
 def _with_legend(

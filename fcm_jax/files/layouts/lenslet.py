@@ -49,7 +49,10 @@ def find_lenslets(grey: UInt8[np.ndarray, "H W"], lossy: bool) -> Lenslets | Non
 
 
 def is_sensor_image(picture: Picture) -> bool:
-    """Whether bright discs lie on an exact hexagonal grid along the rows, as microlenses do."""
+    """Whether bright discs lie on an exact hexagonal grid along the rows, as microlenses do.
+
+    They must be grey, or have a Lytro's pitch.
+    """
     side = min(256, min(picture.shape[:2]) // 32 * 32)
     if side < 128:
         return False

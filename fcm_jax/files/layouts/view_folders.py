@@ -1,4 +1,8 @@
-"""One image per view, in a folder or as pages, and how views are told from photographs."""
+"""One image per view, in a folder or as pages, and how views are told from photographs.
+
+Numbers in the names propose a grid, and neighbours in it must show the same detail. With one
+running number, the pictures must also move in even steps that add up, and come back in each row.
+"""
 
 import collections
 import contextlib

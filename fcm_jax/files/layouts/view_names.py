@@ -71,7 +71,7 @@ def find_series(folder: Path) -> list[Series]:
         for pattern, members in groups.items()
         if len(members) > 1 and (series := _place(pattern, members))
     ]
-    # The scene's own name may hold such a word, so the fewest wins.
+    # Views have the fewest words such as "depth", though the scene's own name may hold one.
     fewest = min((len(_SIDECAR.findall(series.pattern)) for series in found), default=0)
     longest = max((len(series.files) for series in found), default=0)
     views = [series for series in found if len(_SIDECAR.findall(series.pattern)) == fewest]
@@ -82,8 +82,7 @@ def find_series(folder: Path) -> list[Series]:
 
 def _place(pattern: str, members: Sequence[tuple[Path, list[int]]]) -> Series | None:
     """Tries two neighbouring numbers as row and column, from the right, then one alone."""
-    count = pattern.count("#")
-    count = min(count, *(len(numbers) for _, numbers in members))
+    count = min(pattern.count("#"), *(len(numbers) for _, numbers in members))
     pairs = [(field - 1, field) for field in range(count - 1, 0, -1)]
     if all(_JPEG_PLENO.fullmatch(path.name) for path, _ in members):
         pairs = [(1, 0)]  # It names the column first.
