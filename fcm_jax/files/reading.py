@@ -8,6 +8,7 @@ from typing import get_args
 
 import cv2
 import numpy as np
+from einops import rearrange
 from jaxtyping import Bool
 
 from fcm_jax.errors import InputError
@@ -22,17 +23,6 @@ from fcm_jax.lightfield.options import Grid, is_auto, parse_grid, parse_view_axe
 from fcm_jax.lightfield.parallax import correct_view_axes
 from fcm_jax.lightfield.types import Layout, LightField, Picture, ReadOptions
 from fcm_jax.lightfield.windows import to_grey
-
-__all__ = [
-    "READER_VERSION",
-    "Reading",
-    "is_scene",
-    "is_scene_file",
-    "is_view_folder",
-    "read",
-    "read_light_field",
-    "scene_files",
-]
 
 READER_VERSION = 2
 """Part of every cache key. Raise it when a file may be read differently than before."""
@@ -104,11 +94,13 @@ def read(path: Path, options: ReadOptions, *, one_view: bool = False) -> Reading
             raise InputError(f"{flag} {value} is not possible. Give a number above 0.")
     if is_video(path):
         raise InputError(f"{path}: this is a video. `fcm predict` and `predict_video` read those.")
-    reading = _read_stored(path, grid, options, one_view)
+    reading = _Reader(path, options, grid, one_view).read()
     if white := reading.samples.guessed_white:
         reading = dataclasses.replace(reading, warnings=(*reading.warnings, white_note(white)))
     light_field, applied = correct_view_axes(reading.light_field, options.view_axes)
-    notes = reading.notes + (f"read with --view-axes {applied}",) * (auto and applied != "none")
+    notes = reading.notes
+    if auto and applied != "none":
+        notes += (f"read with --view-axes {applied}",)
     # Up to here the views are strides over the stored pixels, so this is the only copy.
     return dataclasses.replace(reading, light_field=np.ascontiguousarray(light_field), notes=notes)
 
@@ -146,140 +138,134 @@ def scene_files(path: Path) -> list[Path]:
     return view_files(path) if path.is_dir() else [path]
 
 
-def _read_stored(path: Path, grid: Grid | None, options: ReadOptions, one_view: bool) -> Reading:
-    if not path.exists():
-        raise InputError(f"{path}: there is no such file or folder. Check the path.")
-    if path.suffix.lower() in _RAW_SUFFIXES and not path.is_dir():
-        raise InputError(f"{path}: a raw Lytro capture needs its calibration. {_DECODE_FIRST}.")
-    if path.is_dir():
-        _check_layout(path, options.layout, "a folder", "views")
-        light_field, samples, note = read_views(path, grid, options)
-        reading = Reading(light_field, "views", samples, (note,))
-    elif path.suffix.lower() in ARRAY_SUFFIXES:
-        reading = _read_array_file(path, grid, options, one_view)
-    else:
-        reading = _read_image_file(path, grid, options, one_view)
-    rows, columns = reading.light_field.shape[:2]
-    if grid not in (None, (rows, columns)):
-        raise InputError(f"{path}: it holds {rows}x{columns} views. Leave --grid out, or match it.")
-    if path.is_dir() and rows != columns and not grid:
+@dataclasses.dataclass(frozen=True)
+class _Reader:
+    """One input, and what the user has said of it."""
+
+    path: Path
+    options: ReadOptions
+    grid: Grid | None
+    one_view: bool
+
+    def read(self) -> Reading:
+        path, grid = self.path, self.grid
+        if not path.exists():
+            raise self._refusal("there is no such file or folder. Check the path.")
+        if path.is_dir():
+            reading = self._folder()
+        elif path.suffix.lower() in _RAW_SUFFIXES:
+            raise self._refusal(f"a raw Lytro capture needs its calibration. {_DECODE_FIRST}.")
+        else:
+            reading = self._array() if path.suffix.lower() in ARRAY_SUFFIXES else self._image()
+        rows, columns = reading.light_field.shape[:2]
+        if grid not in (None, (rows, columns)):
+            raise self._refusal(f"it holds {rows}x{columns} views. Leave --grid out, or match it.")
+        return reading
+
+    def _folder(self) -> Reading:
+        self._check_layout("a folder", "views")
+        light_field, samples, note = read_views(self.path, self.grid, self.options)
+        rows, columns = light_field.shape[:2]
         warning = (
             f"Its grid of {rows}x{columns} views is not square. If it has lost an outer row or "
             "column, the central view may be the wrong one."
         )
-        return dataclasses.replace(reading, warnings=(warning,))
-    return reading
+        warnings = () if rows == columns or self.grid else (warning,)
+        return Reading(light_field, "views", samples, (note,), warnings)
 
+    def _array(self) -> Reading:
+        array, layout = read_array(self.path, self.grid, self.options), self.options.layout
+        if array.has_views:
+            self._check_layout("an array of views", "array")
+            return Reading(array.light_field, "array", array.samples, (array.note,))
+        inner = None if layout in ("array", "views") else layout
+        light_field, layout = self._unpack(array.light_field[0, 0], inner, lossy=False)
+        return Reading(light_field, layout, array.samples, (array.note,))
 
-def _check_layout(path: Path, layout: Layout | None, kind: str, *possible: Layout) -> None:
-    if layout not in (None, *possible):
-        raise InputError(
-            f"{path}: --layout {layout} does not fit {kind}. "
-            f"Leave it out, or give {' or '.join(possible)}."
-        )
+    def _image(self) -> Reading:
+        options = self.options
+        with open_image(self.path) as image:
+            may_hold_views = options.layout in (None, "views", "array") and self.grid != (1, 1)
+            if len(image.pages) > 1 and may_hold_views:
+                light_field, depth, note = read_pages(image, self.grid, options)
+                return Reading(light_field, "views", depth, (note,))
+            self._check_layout("an image", "lenslet", "mosaic", "photo")
+            samples, count = image.decode(), len(image.pages) + image.left_out
+        del image  # It holds the decoder's copy of the pixels.
+        scale, opaque, lossy = samples.scale(self.path, options), samples.opaque(), samples.lossy
+        picture, depth = samples.to_rgb8(scale), scale.describe(samples.values.dtype)
+        del samples  # Deep samples take up to five times the memory of the picture.
+        light_field, layout = self._unpack(picture, options.layout, lossy)
+        warnings = (f"Only one of its {count} frames or pages was read.",) if count > 1 else ()
+        if layout != "photo" or opaque is None:
+            return Reading(light_field, layout, depth, (), warnings)
+        np.copyto(picture, _HIDDEN_GREY, where=~opaque[..., None])
+        note = f"{1 - opaque.mean():.0%} of it is transparent, and is no material"
+        return Reading(picture[None, None], layout, depth, (note,), warnings, opaque)
 
+    def _unpack(
+        self, picture: Picture, layout: Layout | None, lossy: bool
+    ) -> tuple[LightField, Layout]:
+        """The views that one picture holds, without copying them."""
+        grid = self.grid
+        if layout == "photo" or grid == (1, 1):
+            return picture[None, None], "photo"
+        if not (layout and grid) or (layout == "mosaic" and any(np.mod(picture.shape[:2], grid))):
+            layout, grid, picture = self._detect(picture, layout, lossy)
+        self._check_divides(picture, grid)
+        stored = "(y u) (x v) c" if layout == "lenslet" else "(u y) (v x) c"
+        return rearrange(picture, f"{stored} -> u v y x c", u=grid[0], v=grid[1]), layout
 
-def _read_array_file(
-    path: Path, grid: Grid | None, options: ReadOptions, one_view: bool
-) -> Reading:
-    array, layout = read_array(path, grid, options), options.layout
-    if array.has_views:
-        _check_layout(path, layout, "an array of views", "array")
-        return Reading(array.light_field, "array", array.samples, (array.note,))
-    inner = None if layout in ("array", "views") else layout
-    light_field, layout = _unpack(path, array.light_field[0, 0], inner, grid, False, one_view)
-    return Reading(light_field, layout, array.samples, (array.note,))
-
-
-def _read_image_file(
-    path: Path, grid: Grid | None, options: ReadOptions, one_view: bool
-) -> Reading:
-    with open_image(path) as image:
-        if len(image.pages) > 1 and options.layout in (None, "views", "array") and grid != (1, 1):
-            light_field, description, note = read_pages(image, grid, options)
-            return Reading(light_field, "views", description, (note,))
-        _check_layout(path, options.layout, "an image", "lenslet", "mosaic", "photo")
-        samples, count = image.decode(), len(image.pages) + image.left_out
-    del image  # It holds the decoder's copy of the pixels.
-    scale, opaque, lossy = samples.scale(path, options), samples.opaque(), samples.lossy
-    picture, description = samples.to_rgb8(scale), scale.describe(samples.values.dtype)
-    del samples  # Deep samples take up to five times the memory of the picture.
-    light_field, layout = _unpack(path, picture, options.layout, grid, lossy, one_view)
-    warnings = (f"Only one of its {count} frames or pages was read.",) * (count > 1)
-    if layout != "photo" or opaque is None:
-        return Reading(light_field, layout, description, (), warnings)
-    np.copyto(picture, _HIDDEN_GREY, where=~opaque[..., None])
-    note = f"{1 - opaque.mean():.0%} of it is transparent, and is no material"
-    return Reading(picture[None, None], layout, description, (note,), warnings, opaque)
-
-
-def _unpack(
-    path: Path,
-    picture: Picture,
-    layout: Layout | None,
-    grid: Grid | None,
-    lossy: bool,
-    one_view: bool,
-) -> tuple[LightField, Layout]:
-    """The views that one picture holds, without copying them."""
-    if layout == "photo" or grid == (1, 1):
-        return picture[None, None], "photo"
-    if not (layout and grid) or (layout == "mosaic" and any(np.mod(picture.shape[:2], grid))):
-        layout, grid, picture = _detect(path, picture, layout, grid, lossy, one_view)
-    _check_divides(path, picture, grid)
-    (height, width), (rows, columns) = picture.shape[:2], grid
-    if layout == "lenslet":
-        cells = picture.reshape(height // rows, rows, width // columns, columns, 3)
-        return cells.transpose(1, 3, 0, 2, 4), layout
-    tiles = picture.reshape(rows, height // rows, columns, width // columns, 3)
-    return tiles.transpose(0, 2, 1, 3, 4), layout
-
-
-def _check_divides(path: Path, picture: Picture, grid: Grid) -> None:
-    height, width = picture.shape[:2]
-    if height % grid[0] or width % grid[1]:
-        raise InputError(
-            f"{path}: {width}x{height} pixels do not divide into {grid[0]}x{grid[1]} views. "
-            "Crop it to whole views, or check --layout and --grid ROWSxCOLUMNS."
-        )
-
-
-def _detect(
-    path: Path,
-    picture: Picture,
-    layout: Layout | None,
-    grid: Grid | None,
-    lossy: bool,
-    one_view: bool,
-) -> tuple[Layout, Grid, Picture]:
-    """The layout, the grid, and the picture, which for a resized mosaic is made whole tiles."""
-    grey, accepts_doubt = to_grey(picture), bool(layout or grid) or not one_view
-    mosaic = None if layout == "lenslet" else find_mosaic(grey, lossy)
-    if mosaic and grid in (None, mosaic.grid) and (mosaic.is_clear or accepts_doubt):
-        rows, columns = mosaic.grid
-        if mosaic.doubt and not (layout or grid):
-            raise InputError(
-                f"{path}: it holds {rows}x{columns} repeated tiles, but {mosaic.doubt}. Pass "
-                f"--layout mosaic --grid {rows}x{columns} to read them as views, or --layout photo."
+    def _detect(
+        self, picture: Picture, layout: Layout | None, lossy: bool
+    ) -> tuple[Layout, Grid, Picture]:
+        """The layout, the grid, and the picture, which for a resized mosaic is made whole tiles."""
+        grey, grid, is_told = to_grey(picture), self.grid, bool(layout or self.grid)
+        accepts_doubt = is_told or not self.one_view
+        mosaic = None if layout == "lenslet" else find_mosaic(grey, lossy)
+        if mosaic and grid in (None, mosaic.grid) and (mosaic.is_clear or accepts_doubt):
+            if mosaic.doubt and not is_told:
+                tiles = "{}x{}".format(*mosaic.grid)
+                raise self._refusal(
+                    f"it holds {tiles} repeated tiles, but {mosaic.doubt}. Pass --layout mosaic "
+                    f"--grid {tiles} to read them as views, or --layout photo."
+                )
+            if mosaic.size != grey.shape:
+                picture = cv2.resize(picture, mosaic.size[::-1], interpolation=cv2.INTER_CUBIC)
+            return "mosaic", mosaic.grid, picture
+        if grid:
+            self._check_divides(picture, grid)
+        if mosaic and grid:
+            return "mosaic", grid, picture
+        if not is_told and is_sensor_image(picture):
+            raise self._refusal(
+                "it looks like a raw sensor image, with microlenses on a hexagonal grid. "
+                f"{_DECODE_FIRST}. If it is a photograph, pass --layout photo."
             )
-        if mosaic.size != grey.shape:
-            picture = cv2.resize(picture, mosaic.size[::-1], interpolation=cv2.INTER_CUBIC)
-        return "mosaic", mosaic.grid, picture
-    if grid:
-        _check_divides(path, picture, grid)
-    if mosaic and grid:
-        return "mosaic", grid, picture
-    if not (layout or grid) and is_sensor_image(picture):
-        raise InputError(
-            f"{path}: it looks like a raw sensor image, with microlenses on a hexagonal grid. "
-            f"{_DECODE_FIRST}. If it is a photograph, pass --layout photo."
-        )
-    lenslets = None if layout == "mosaic" else find_lenslets(grey, lossy)
-    if lenslets and (lenslets.is_clear or accepts_doubt):
-        return "lenslet", grid or lenslets.grid, picture
-    if layout or grid:
-        raise InputError(
-            f"{path}: its pixels do not show how it holds its views. Pass both --layout "
-            "(lenslet or mosaic) and --grid ROWSxCOLUMNS, or --layout photo alone."
-        )
-    return "photo", (1, 1), picture
+        lenslets = None if layout == "mosaic" else find_lenslets(grey, lossy)
+        if lenslets and (lenslets.is_clear or accepts_doubt):
+            return "lenslet", grid or lenslets.grid, picture
+        if is_told:
+            raise self._refusal(
+                "its pixels do not show how it holds its views. Pass both --layout "
+                "(lenslet or mosaic) and --grid ROWSxCOLUMNS, or --layout photo alone."
+            )
+        return "photo", (1, 1), picture
+
+    def _check_layout(self, kind: str, *possible: Layout) -> None:
+        if self.options.layout not in (None, *possible):
+            raise self._refusal(
+                f"--layout {self.options.layout} does not fit {kind}. "
+                f"Leave it out, or give {' or '.join(possible)}."
+            )
+
+    def _check_divides(self, picture: Picture, grid: Grid) -> None:
+        height, width = picture.shape[:2]
+        if height % grid[0] or width % grid[1]:
+            raise self._refusal(
+                f"{width}x{height} pixels do not divide into {grid[0]}x{grid[1]} views. "
+                "Crop it to whole views, or check --layout and --grid ROWSxCOLUMNS."
+            )
+
+    def _refusal(self, why: str) -> InputError:
+        return InputError(f"{self.path}: {why}")

@@ -49,10 +49,7 @@ def find_lenslets(grey: UInt8[np.ndarray, "H W"], lossy: bool) -> Lenslets | Non
 
 
 def is_sensor_image(picture: Picture) -> bool:
-    """Whether bright discs lie on an exact hexagonal grid along the rows, as microlenses do.
-
-    They must be grey, or have a Lytro's pitch.
-    """
+    """Whether bright discs lie on an exact hexagonal grid along the rows, as microlenses do."""
     side = min(256, min(picture.shape[:2]) // 32 * 32)
     if side < 128:
         return False
