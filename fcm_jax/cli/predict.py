@@ -27,8 +27,14 @@ class Arguments(ModelOptions):
     """Also save each pixel's class probabilities."""
     features: bool = False
     """Also save the 256 features of each cell."""
+    disparity: bool = False
+    """Also save a light field's disparity, in pixels per view, and a picture of it."""
+    all_views: bool = False
+    """Also save the label map of every view of a light field."""
+    center_only: bool = False
+    """Make the map from the central view alone: no merging, and no edges from depth."""
     refine: bool = True
-    """Make edges follow the central view."""
+    """Make edges follow colour and depth."""
     read: tyro.conf.OmitArgPrefixes[ReadOptions] = dataclasses.field(default_factory=ReadOptions)
 
 
@@ -36,6 +42,9 @@ def main(argv: list[str]) -> int:
     arguments = tyro.cli(Arguments, args=argv, prog="fcm predict")
     if not arguments.inputs:
         raise InputError("name at least one file or folder.")
+    needs_views = arguments.disparity or arguments.all_views
+    if needs_views and arguments.center_only:
+        raise InputError("--disparity and --all-views need all the views. Leave out --center-only.")
     process.keep_freed_memory()
     process.keep_compiled_programs()
     from fcm_jax.files.video import is_video
@@ -60,7 +69,8 @@ def main(argv: list[str]) -> int:
         raise InputError(f"--out {arguments.out} is a file. Give a folder.")
     arguments.out.mkdir(parents=True, exist_ok=True)
 
-    arrays = {"probabilities": arguments.probabilities, "features": arguments.features}
+    names = "probabilities", "features", "disparity", "all_views"
+    arrays = {name: getattr(arguments, name) for name in names}
 
     def make_map(job: files.Job) -> list[str] | InputError | OSError:
         """The lines to print. Several run at once, so that files are read and written meanwhile."""
@@ -69,14 +79,24 @@ def main(argv: list[str]) -> int:
                 summary = map_video(job, predictor, refine=arguments.refine, **arrays)
             else:
                 found = predictor.predict(
-                    job.source, refine=arguments.refine, options=arguments.read
+                    job.source,
+                    refine=arguments.refine,
+                    center_only=arguments.center_only,
+                    options=arguments.read,
                 )
                 summary = files.write_outputs(job, found, **arrays)
         except (InputError, OSError) as error:
             return error
+        if needs_views and (is_video(job.source) or found.disparity is None):
+            why = summary["views_used"] or "it has one view"
+            return InputError(
+                f"{job.source} has a map, but no disparity: {why}. --disparity and --all-views "
+                "need 3x3 views or more, stored row by row."
+            )
         drawn = job.file(".overlay.mp4" if is_video(job.source) else ".overlay.png")
         notes = (f"  {note}" for note in summary["notes"][len(predictor.model.notes) :])
-        return [f"{job.stem}: {_describe(summary)}; {drawn}", *notes]
+        views = [f"  Views: {summary['views_used']}."] if summary["views_used"] else []
+        return [f"{job.stem}: {_describe(summary)}; {drawn}", *views, *notes]
 
     done, jobs = 0, files.plan_jobs(sources, arguments.out)
     of_pictures = prefetch(make_map, (job for job in jobs if not is_video(job.source)))

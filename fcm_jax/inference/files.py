@@ -16,9 +16,15 @@ from fcm_jax.data.folders.listing import find_pictures
 from fcm_jax.errors import InputError
 from fcm_jax.inference.prediction import Prediction
 from fcm_jax.lightfield.types import OTHER_NAME, ReadOptions
-from fcm_jax.reporting.maps import label_image, overlay
+from fcm_jax.reporting.maps import disparity_image, label_image, overlay
 
 _ENDINGS = (".json", *OUTPUT_ENDINGS)
+_ARRAYS = {
+    "probabilities": ".probabilities.npy",
+    "features": ".features.npy",
+    "disparity": ".disparity.npy",
+    "all_views": ".views.npy",
+}
 _LONGEST_STEM = 200  # bytes: with an ending, the name must fit a file system's 255
 
 
@@ -67,6 +73,7 @@ def write_summary(job: Job, prediction: Prediction, **changes: Any) -> dict[str,
         "shares": prediction.shares,
         "labels": (OTHER_NAME, *prediction.classes),
         "cell_size": prediction.cells.size,
+        "views_used": prediction.views_used,
         "notes": prediction.notes,
     } | changes
     storage.write_text(job.file(".json"), json.dumps(summary, indent=2) + "\n")
@@ -87,12 +94,17 @@ def write_outputs(job: Job, prediction: Prediction, **arrays: bool) -> dict[str,
     return summary
 
 
-def write_arrays(job: Job, prediction: Prediction, *, probabilities: bool, features: bool) -> None:
-    for name, wanted in (("probabilities", probabilities), ("features", features)):
-        job.file(f".{name}.npy").unlink(missing_ok=True)
-        if wanted and (array := getattr(prediction, name)) is not None:
-            with storage.replacing(job.file(f".{name}.npy")) as scratch:
+def write_arrays(job: Job, prediction: Prediction, **wanted: bool) -> None:
+    """`wanted` names attributes of the prediction."""
+    for name, ending in _ARRAYS.items():
+        job.file(ending).unlink(missing_ok=True)
+        if wanted.get(name) and (array := getattr(prediction, name)) is not None:
+            with storage.replacing(job.file(ending)) as scratch:
                 np.save(scratch, array)
+    job.file(".disparity.png").unlink(missing_ok=True)
+    if wanted.get("disparity") and prediction.disparity is not None:
+        with storage.replacing(job.file(".disparity.png")) as scratch:
+            disparity_image(prediction.disparity).save(scratch, compress_level=3)
 
 
 def _stems(source: Path) -> Iterator[str]:

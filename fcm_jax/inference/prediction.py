@@ -10,10 +10,14 @@ import numpy as np
 from jaxtyping import Bool, Float16, Float32, UInt8
 
 from fcm_jax.errors import InputError
+from fcm_jax.inference.other_views import Alignment
 from fcm_jax.inference.refinement import pixel_probabilities
 from fcm_jax.lightfield.types import OTHER, OTHER_NAME, LabelMap, Picture
 
 _MIN_MATERIAL_SHARE = 0.05
+_CONTENDER = (
+    0.5  # of the leader's probability, which a class must reach in some cell to win a pixel
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,6 +63,9 @@ class Prediction:
     opaque: Bool[np.ndarray, "H W"] | None = dataclasses.field(default=None, repr=False)
     """Set if the photograph has transparent pixels. Those are "other", and count in no figure."""
     preference: Preference | None = dataclasses.field(default=None, repr=False)
+    alignment: Alignment | None = dataclasses.field(default=None, repr=False)
+    views_used: str | None = None
+    """What a light field's views were used for, in words. None for a photograph."""
 
     def for_same_scene(self, view: Picture) -> Self:
         """This map, with what has been worked out of it, for a frame that differs only by noise."""
@@ -84,8 +91,13 @@ class Prediction:
     def probabilities(self) -> Float32[np.ndarray, "H W classes+1"]:
         """Indexed by label id. "Other" has zero unless the model was trained to segment."""
         found = np.zeros((*self.view.shape[:2], len(self.classes) + 1), np.float32)
+        outputs, rest = found[..., self._first_id :], np.empty(found.shape[:2], np.float32)
         for rows, strip in self._strips():
-            found[rows, :, -len(strip) :] = np.moveaxis(strip, 0, -1)
+            outputs[rows, :, self._contends], rest[rows] = np.moveaxis(strip[:-1], 0, -1), strip[-1]
+        if not self._contends.all():
+            others = self.cells.probabilities[..., ~self._contends]
+            for rows, strip in pixel_probabilities(others, self.cells.size, self.view, False):
+                outputs[rows, :, ~self._contends] = np.moveaxis(strip * rest[rows], 0, -1)
         if self.opaque is not None:
             found[~self.opaque] = np.arange(found.shape[-1]) == OTHER
         return found
@@ -94,6 +106,16 @@ class Prediction:
     def features(self) -> Float32[np.ndarray, "h w 256"] | None:
         """One vector for each cell of `cells.size` pixels. A classifier of `fcm probe` has none."""
         return self.cells.features
+
+    @property
+    def disparity(self) -> Float32[np.ndarray, "H W"] | None:
+        """In pixels per view. None if the views were not aligned; `views_used` says why."""
+        return self.alignment.geometry.disparity if self.alignment else None
+
+    @functools.cached_property
+    def all_views(self) -> UInt8[np.ndarray, "U V H W"] | None:
+        """The labels of every view, in the input's own order. None if `disparity` is."""
+        return self.alignment.to_every_view(self.labels) if self.alignment else None
 
     @functools.cached_property
     def shares(self) -> dict[str, float]:
@@ -114,16 +136,18 @@ class Prediction:
     def _choices(self) -> tuple[LabelMap, Float16[np.ndarray, "H W"], Float32[np.ndarray, "H W"]]:
         labels, highest = (np.empty(self.view.shape[:2], kind) for kind in (np.uint8, np.float16))
         overruled = np.zeros(labels.shape, np.float32)
+        ids = np.flatnonzero(self._contends) + self._first_id
         for rows, strip in self._strips():
-            first = len(self.classes) + 1 - len(strip)
-            chosen, best = strip.argmax(0), strip.max(0)
+            best = strip[:-1].max(0)
+            for label, plane in zip(ids[::-1], strip[-2::-1], strict=True):  # faster than `argmax`
+                labels[rows][plane == best] = label
             if self.preference:
-                held = self.preference.labels[rows] - first
-                lead = best - np.take_along_axis(strip, held[None], 0)[0]
+                held = self.preference.labels[rows]
+                lead = best - np.take_along_axis(strip, ids.searchsorted(held)[None], 0)[0]
                 kept = lead < self.preference.margins[rows]
-                chosen, overruled[rows] = np.where(kept, held, chosen), lead * kept
+                labels[rows], overruled[rows] = np.where(kept, held, labels[rows]), lead * kept
                 best -= overruled[rows]
-            labels[rows], highest[rows] = chosen + first, best
+            highest[rows] = best
         if self.opaque is not None:
             labels[~self.opaque], highest[~self.opaque] = OTHER, 1
         return labels, highest, overruled
@@ -134,10 +158,25 @@ class Prediction:
             plane[self.opaque] if self.opaque is not None and self.opaque.any() else plane.ravel()
         )
 
-    def _strips(self) -> Iterator[tuple[slice, Float32[np.ndarray, "outputs rows W"]]]:
-        return pixel_probabilities(
-            self.cells.probabilities, self.cells.size, self.view, self.refine
-        )
+    @property
+    def _first_id(self) -> int:
+        """The label of the model's first output: 1 unless it has one for "other"."""
+        return len(self.classes) + 1 - self.cells.probabilities.shape[-1]
+
+    @functools.cached_property
+    def _contends(self) -> Bool[np.ndarray, " outputs"]:
+        """Which classes may label a pixel. Only those are refined one by one, to save time."""
+        cells = self.cells.probabilities
+        contends = (cells >= _CONTENDER * cells.max(-1, keepdims=True)).any(axis=(0, 1))
+        if self.preference:
+            contends[np.bincount(self.preference.labels.ravel()).nonzero()[0] - self._first_id] = 1
+        return contends
+
+    def _strips(self) -> Iterator[tuple[slice, Float32[np.ndarray, "contenders+1 rows W"]]]:
+        """The probability of each contender, and last that of all other classes together."""
+        cells, size = self.cells.probabilities, self.cells.size
+        planes = np.dstack([cells[..., self._contends], cells[..., ~self._contends].sum(-1)])
+        return pixel_probabilities(planes, size, self.view, self.refine, self.disparity)
 
 
 def area_shares(labels: UInt8[np.ndarray, "..."], classes: Sequence[str]) -> dict[str, float]:

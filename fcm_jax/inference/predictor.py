@@ -13,10 +13,11 @@ from fcm_jax.errors import InputError
 from fcm_jax.files.reading import read
 from fcm_jax.files.video import read_frames
 from fcm_jax.inference.loading import load
+from fcm_jax.inference.other_views import use_other_views
 from fcm_jax.inference.prediction import Prediction
 from fcm_jax.inference.temporal_smoothing import steady_maps
 from fcm_jax.inference.trained import TrainedModel, TrainedRun
-from fcm_jax.lightfield.geometry import as_light_field, central_view, crop_grid, view_positions
+from fcm_jax.lightfield.geometry import as_light_field, crop_grid, view_positions
 from fcm_jax.lightfield.parallax import combine_view_axes, find_disorder, measure_parallax
 from fcm_jax.lightfield.types import LightField, Picture, ReadOptions
 from fcm_jax.workers import prefetch
@@ -48,21 +49,37 @@ class Predictor:
 
     @overload
     def predict(  # type: ignore[overload-overlap]
-        self, light_field: Input, *, refine: bool = ..., options: ReadOptions = ...
+        self,
+        light_field: Input,
+        *,
+        refine: bool = ...,
+        center_only: bool = ...,
+        options: ReadOptions = ...,
     ) -> Prediction: ...
     @overload
     def predict(
-        self, light_field: Sequence[Input], *, refine: bool = ..., options: ReadOptions = ...
+        self,
+        light_field: Sequence[Input],
+        *,
+        refine: bool = ...,
+        center_only: bool = ...,
+        options: ReadOptions = ...,
     ) -> list[Prediction]: ...
     @overload
     def predict(
-        self, light_field: Iterator[Input], *, refine: bool = ..., options: ReadOptions = ...
+        self,
+        light_field: Iterator[Input],
+        *,
+        refine: bool = ...,
+        center_only: bool = ...,
+        options: ReadOptions = ...,
     ) -> Iterator[Prediction]: ...
     def predict(
         self,
         light_field: Input | Sequence[Input] | Iterator[Input],
         *,
         refine: bool = True,
+        center_only: bool = False,
         options: ReadOptions = ReadOptions(),  # noqa: B008
     ) -> Prediction | list[Prediction] | Iterator[Prediction]:
         """The map of an array, a file or a folder of views.
@@ -72,14 +89,15 @@ class Predictor:
 
         Args:
             light_field: `uint8[U, V, H, W, 3]`, a photograph `uint8[H, W, 3]`, or a path.
-            refine: Whether edges follow the central view, or only the model's coarse cells.
+            refine: Whether edges follow colour and depth, or only the model's coarse cells.
+            center_only: Whether to ignore every view but the central one.
             options: How a path is read.
         """
         if isinstance(light_field, str) or not isinstance(light_field, Sequence | Iterator):
-            return self._predict_one(light_field, refine, options)
+            return self._predict_one(light_field, refine, center_only, options)
 
         def finished(one: Input) -> Prediction:
-            found = self._predict_one(one, refine, options)
+            found = self._predict_one(one, refine, center_only, options)
             found.labels  # noqa: B018
             return found
 
@@ -92,26 +110,31 @@ class Predictor:
         frames: str | os.PathLike[str] | Iterable[LightField | Picture],
         *,
         refine: bool = True,
+        center_only: bool = False,
     ) -> Iterator[Prediction]:
         """The map of each frame of a video file or of a camera's arrays, with no flicker."""
         if isinstance(frames, str | os.PathLike):
             frames = (frame.picture for frame in read_frames(Path(frames)))
         arrays = (as_light_field(np.array(frame)) for frame in frames)
-        return steady_maps(lambda frame: self._predict(frame, refine, None), arrays)
+        return steady_maps(lambda frame: self._predict(frame, refine, center_only, None), arrays)
 
-    def _predict_one(self, light_field: Input, refine: bool, options: ReadOptions) -> Prediction:
+    def _predict_one(
+        self, light_field: Input, refine: bool, center_only: bool, options: ReadOptions
+    ) -> Prediction:
         if isinstance(light_field, str | os.PathLike):
             path = Path(light_field)
             reading = read(path, options, one_view=self.model.views == 1)
             try:
-                found = self._predict(reading.light_field, refine, options.view_axes)
+                found = self._predict(reading.light_field, refine, center_only, options.view_axes)
             except InputError as error:
                 raise InputError(f"{path}: {error}") from error
             notes = (*found.notes, *reading.how_read, *reading.warnings)
             return dataclasses.replace(found, notes=notes, opaque=reading.opaque)
-        return self._predict(as_light_field(light_field), refine, None)
+        return self._predict(as_light_field(light_field), refine, center_only, None)
 
-    def _predict(self, light_field: LightField, refine: bool, view_axes: str | None) -> Prediction:
+    def _predict(
+        self, light_field: LightField, refine: bool, center_only: bool, view_axes: str | None
+    ) -> Prediction:
         (rows, columns), side = light_field.shape[:2], self.model.views
         if min(rows, columns) < side:
             found = "is a single picture" if rows == columns == 1 else f"has {rows}x{columns} views"
@@ -119,13 +142,17 @@ class Predictor:
                 f"this {found}, and the model reads {side}x{side}. Use a model trained "
                 "with fewer --views, or name --layout and --grid if the file was misread."
             )
-        grid = crop_grid(light_field, self.model.views)
-        notes = (*self.model.notes, *self._check_parallax(grid, view_axes))
-        views = [grid[u, v] for u, v in view_positions(self.model.views, self.model.whole_grid)]
-        centre = np.array(central_view(light_field))
+        grid, positions = crop_grid(light_field, side), view_positions(side, self.model.whole_grid)
+        centre_alone = side == 1 or center_only
+        notes = self.model.notes + (
+            () if centre_alone else (*self._check_parallax(grid, view_axes),)
+        )
         with _ONE_AT_A_TIME:
-            cells = self.model.cells(views)
-        return Prediction(self.classes, centre, cells, refine, notes)
+            centre, alignment, used = use_other_views(light_field, side, refine, center_only)
+            cells = self.model.cells([centre if centre_alone else grid[*at] for at in positions])
+        return Prediction(
+            self.classes, centre, cells, refine, notes, alignment=alignment, views_used=used
+        )
 
     def _check_parallax(self, grid: LightField, view_axes: str | None) -> Iterator[str]:
         if (parallax := measure_parallax(grid)) is None:

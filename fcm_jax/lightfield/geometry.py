@@ -53,6 +53,13 @@ def central_view(light_field: LightField) -> Picture:
     return light_field[light_field.shape[0] // 2, light_field.shape[1] // 2]
 
 
+def view_offsets(grid: tuple[int, ...], symmetry: int = 0) -> Int[np.ndarray, "U V 2"]:
+    """Each view's rows and columns from the centre, once `symmetry` has corrected the view axes."""
+    offsets = np.moveaxis(np.indices(grid), 0, -1) - np.array(grid) // 2
+    offsets *= (-1 if symmetry & 2 else 1, -1 if symmetry & 1 else 1)
+    return offsets[..., ::-1] if symmetry & 4 else offsets
+
+
 def centre_of(views: Views | Sequence[Picture]) -> Picture:
     """The central view, among views in the order of `view_positions`."""
     return views[len(views) // 2]

@@ -14,6 +14,7 @@ from fcm_jax.lightfield.windows import to_grey
 
 __all__ = [
     "Parallax",
+    "clearest_parallax",
     "combine_view_axes",
     "correct_view_axes",
     "find_disorder",
@@ -56,15 +57,16 @@ class Parallax:
     """Parallax clearly agrees with the view axes as they are."""
 
 
-def measure_parallax(light_field: LightField) -> Parallax | None:
+def measure_parallax(light_field: LightField, reduction: int = 1) -> Parallax | None:
     """Tracks corners along the central row and column of views. None for a photograph.
 
     The range is the 5th to 95th percentile, and 0 to 0 where nothing can be tracked.
+    The views are made `reduction` times smaller first, which averages noise away.
     """
     rows, columns, height, width = light_field.shape[:4]
     if rows == columns == 1:
         return None
-    shrink = -(-max(height, width) // _LONGEST_SIDE)
+    shrink = reduction * -(-max(height, width) // _LONGEST_SIDE)
     centre = _grey(light_field[rows // 2, columns // 2], shrink)
     points = _corners(centre)
     if not len(points):
@@ -81,11 +83,19 @@ def measure_parallax(light_field: LightField) -> Parallax | None:
     return Parallax(float(low), float(high), view_axes, confirmed=verdict == "none")
 
 
+def clearest_parallax(light_field: LightField) -> Parallax:
+    """Tries smaller and smaller copies of noisy views, until their axes are clear."""
+    for reduction in (1, 2, 4):
+        parallax = measure_parallax(light_field, reduction) or Parallax(0.0, 0.0)
+        if parallax.confirmed or parallax.view_axes:
+            break
+    return parallax
+
+
 def correct_view_axes(light_field: LightField, view_axes: str | None) -> tuple[LightField, str]:
     """Applies `--view-axes` without copying. Also returns the value that `auto` stood for."""
     if is_auto(view_axes):
-        parallax = measure_parallax(light_field)
-        view_axes = parallax.view_axes if parallax else None
+        view_axes = clearest_parallax(light_field).view_axes
     symmetry = parse_view_axes(view_axes)
     # An even axis is flipped about its central view, so its first view has no place to go.
     rows, columns = light_field.shape[:2]

@@ -73,6 +73,22 @@ def overlay(
     return _with_legend(image, lines, rows, _legend_width(tuple(classes), font), font)
 
 
+def disparity_image(disparity: Float[np.ndarray, "H W"]) -> Image.Image:
+    """In false colour, above a scale that spans all but the outermost 1% at either end."""
+    (height, width), (low, high) = disparity.shape, np.percentile(disparity, [1, 99])
+    low, high, text_size = low - 0.02, high + 0.02, max(10, width // 42)
+    scale = np.tile(np.linspace(low, high, width), (2 * text_size, 1))
+    levels = np.clip(255 * (np.vstack([disparity, scale]) - low) / (high - low), 0, 255)
+    image = Image.fromarray(levels.astype(np.uint8))
+    image.putpalette(matplotlib.colormaps["viridis"](np.arange(256), bytes=True)[:, :3].tobytes())
+    image = image.convert("RGB")
+    draw, font, y = ImageDraw.Draw(image), _font(text_size), height + text_size
+    draw.line((0, height, width, height), "white")
+    draw.text((2, y), f"{low:.2f}", "white", font, "lm")
+    draw.text((width - 2, y), f"{high:.2f} px per view", "black", font, "rm")
+    return image
+
+
 def thumbnail(picture: Picture, side: int = 420) -> Picture:
     """The picture, shrunk if need be."""
     image = Image.fromarray(np.ascontiguousarray(picture))
