@@ -10,7 +10,6 @@ from fcm_jax.lightfield.geometry import central_view, crop_grid, view_offsets
 from fcm_jax.lightfield.merging import merge_views
 from fcm_jax.lightfield.options import parse_view_axes
 from fcm_jax.lightfield.parallax import (
-    Parallax,
     clearest_parallax,
     correct_view_axes,
     find_disorder,

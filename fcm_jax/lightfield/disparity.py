@@ -101,23 +101,27 @@ def _match(
     grain = measure_grain(greys[-1])
     blur = 0.5 + 0.05 * grain
     noise = 0.3 + 0.165 * grain / blur
+    # Sizes are rounded up, so that similar ones share a compilation.
+    padding = np.zeros((2, 2), int)
+    padding[:, 1] = np.maximum(np.subtract(_COARSE_SIZE, size), np.negative(size) % 32)
 
     def detail(grey: np.ndarray) -> np.ndarray:
         """Without the view's own gain, and without most shading, which vignetting changes."""
         gain = (greys[-1].mean() + 1) / (grey.mean() + 1)
         smooth = cv2.GaussianBlur(grey * np.float32(gain / noise), (0, 0), blur)
         fine = smooth - 0.8 * cv2.GaussianBlur(smooth, (0, 0), 2.7 * blur)
-        return np.pad(fine, stereo.MARGIN, "edge")
+        return np.pad(fine, padding + stereo.MARGIN, "edge")
 
     colours = cv2.GaussianBlur(shrink(central_view(light_field), *size), (0, 0), blur) / noise
-    disparity, *costs = stereo.match(
+    maps = stereo.match(
         np.stack([detail(grey) for grey in greys]),
         np.float32(offsets * np.divide(size, light_field.shape[2:4])),
         np.float32(levels),
-        np.moveaxis(colours, -1, 0),
+        np.pad(np.moveaxis(colours, -1, 0), [(0, 0), *padding], "edge"),
     )
-    least, typical = (cv2.GaussianBlur(np.asarray(cost), (0, 0), 2) for cost in costs)
-    return Geometry(np.asarray(disparity), np.clip((typical - least) / (typical + 0.01), 0, 1))
+    disparity, *costs = (np.asarray(plane)[: size[0], : size[1]] for plane in maps)
+    least, typical = (cv2.GaussianBlur(cost, (0, 0), 2) for cost in costs)
+    return Geometry(disparity, np.clip((typical - least) / (typical + 0.01), 0, 1))
 
 
 def measure_grain(grey: Float32[np.ndarray, "H W"]) -> float:

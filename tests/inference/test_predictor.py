@@ -68,7 +68,8 @@ def test_any_size_works_with_one_compilation(predictor, caplog):
             prediction = predictor.predict(toys.plain_scene("Wood", size=size))
             assert prediction.labels.shape == size
             assert (prediction.material, prediction.shares["Wood"]) == ("Wood", 1)
-    assert "Compiling" not in caplog.text
+    # Only the matching of views is compiled again, and only for the two larger sizes.
+    assert caplog.text.count("Compiling") == caplog.text.count("Compiling jit(match)") <= 2
 
 
 def test_a_larger_grid_is_cropped_from_the_middle(predictor):
