@@ -62,17 +62,20 @@ class Inputs:
     ) -> None:
         """The first columns of `windows` are scene index, top and left."""
         self._model, self._views, self._size = model, views, size
-        self._scenes: dict[int, tuple[SceneFeatures, tuple[int, ...]]] = {}
+        self._scenes: dict[int, SceneFeatures] = {}
         self._patches: dict[tuple[int, ...], np.ndarray] = {}
         self.cut_views: Callable[[Places], Any] = self._cut_on_host
         if not (extractor and model.reads_features):
             return
         indices = np.unique(windows[:, 0]).tolist()
-        for index in with_progress(indices, "Backbone features") if indices[1:] else indices:
+        shown = with_progress(indices, "Backbone features") if indices[1:] else indices
+        if model.task == "segment":
+            found = extractor.of_scenes(centre_of(views(index)) for index in shown)
+            self._scenes = dict(zip(indices, found, strict=True))
+            self._shapes = {index: views(index)[0].shape[:2] for index in indices}
+            return
+        for index in shown:
             centre = centre_of(views(index))
-            if model.task == "segment":
-                self._scenes[index] = extractor.of_scene(centre), centre.shape[:2]
-                continue
             corners = np.unique(windows[windows[:, 0] == index, :3], axis=0).tolist()
             patches = np.empty((len(corners), 1, size, size, 3), np.uint8)
             for patch, (_, top, left) in zip(patches, corners, strict=True):
@@ -86,14 +89,14 @@ class Inputs:
         if self._patches:
             features["context"] = np.array([self._patches[tuple(row[:3])] for row in rows])
         if self._scenes:
-            features["context"] = np.array([self._scenes[row[0]][0].context for row in rows])
+            features["context"] = np.array([self._scenes[row[0]].context for row in rows])
             features["local"] = np.array([self._local(*row) for row in rows])
         inputs = {name: x.reshape(*places.shape[:-1], *x.shape[1:]) for name, x in features.items()}
         return inputs | ({"views": self.cut_views(places)} if self._model.reads_pixels else {})
 
     def _local(self, index: int, top: int, left: int, symmetry: int) -> Float[np.ndarray, "y x C"]:
         """The scene's features at the centres of the window's cells, or of a point's own cell."""
-        (features, (height, width)), model = self._scenes[index], self._model
+        features, (height, width), model = self._scenes[index], self._shapes[index], self._model
         if model.learns_from_points:
             rows, columns, _ = features.local.shape
             return features.local[None, None, top * rows // height, left * columns // width]

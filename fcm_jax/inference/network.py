@@ -17,6 +17,7 @@ from fcm_jax.models.backend import micro_batch_limit
 from fcm_jax.models.base import Model
 from fcm_jax.models.building import build_model
 from fcm_jax.models.config import fixed_detail
+from fcm_jax.pretrained import features
 from fcm_jax.pretrained.features import FeatureExtractor
 from fcm_jax.pretrained.spec import Params
 
@@ -27,7 +28,7 @@ NO_DETAIL = "--detail is for dense models on a frozen backbone. Leave it out."
 
 _TILES_AT_ONCE = 3  # which share one transform of the gates' kernel
 _PATCHES_AT_ONCE = 32
-_DESCRIBED_AT_ONCE = 256  # windows whose frozen features are held
+_BATCHES_DESCRIBED = 32  # whose frozen features are held at once
 _SMALLEST_CONVERTED = 8  # features along a side of the patch
 
 
@@ -103,9 +104,11 @@ class Network(ForwardPass):
         """The last batch repeats a window, to keep the compiled shape."""
         config = self.module.config
         wanted = _PATCHES_AT_ONCE if config.task == "patch" else min(_TILES_AT_ONCE, len(corners))
+        if features.on_accelerator():  # all at once, in few shapes
+            wanted = max(wanted, 2 ** math.ceil(math.log2(len(corners))))
         count = min(wanted, micro_batch_limit(config.memory(size)))
         places = np.pad(corners, ((0, 0), (1, 1)))  # of scene 0, not turned
         batches = np.pad(places, ((0, -len(places) % count), (0, 0)), "edge").reshape(-1, count, 4)
-        for group in np.array_split(batches, math.ceil(len(places) / _DESCRIBED_AT_ONCE)):
+        for group in np.array_split(batches, math.ceil(len(batches) / _BATCHES_DESCRIBED)):
             inputs = Inputs(config, self.extractor, lambda _: views, group.reshape(-1, 4), size)
             yield from map(inputs.at, group)

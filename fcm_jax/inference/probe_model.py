@@ -19,9 +19,10 @@ from fcm_jax.errors import InputError
 from fcm_jax.inference.forward import Batch, CellOutputs
 from fcm_jax.inference.trained import TrainedModel
 from fcm_jax.lightfield.types import OTHER_NAME, Picture, Views
-from fcm_jax.pretrained.features import FeatureExtractor
+from fcm_jax.pretrained import traced
+from fcm_jax.pretrained.features import describe
 from fcm_jax.pretrained.options import Augmentation, BackbonePrecision
-from fcm_jax.pretrained.samples import join, pool
+from fcm_jax.pretrained.samples import join, pool, samples
 from fcm_jax.pretrained.spec import Features, Params
 from fcm_jax.pretrained.weights import Backbone, joined_fingerprint, load_joined
 from fcm_jax.runs.classifier import load_classifier
@@ -77,8 +78,9 @@ class ProbeModel(TrainedModel):
 
         @functools.cache
         def features(backbone: Backbone, augmentation: Augmentation) -> Features:
-            extractor, local = FeatureExtractor(backbone), backbone is self._local
-            return extractor.sample_features(view, augmentation, sampling.grey, local)
+            cut = traced.samples if traced.is_traced(view) else samples
+            images = cut(view, backbone.module, augmentation, sampling.grey)
+            return describe(backbone, images, local=backbone is self._local)
 
         described = [features(each, sampling.augmentation).descriptor for each in self.backbones]
         yield {"described": described, "local": self._local and features(self._local, "none")}

@@ -63,11 +63,10 @@ def describe(
     """What an SVM sees of each picture."""
     store, parts = cache.Cache(), []
     for backbone in backbones:
-        extractor, rows = FeatureExtractor(backbone, store), []
-        for item in with_progress(items, backbone.name):
-            found = extractor.of_samples(item.views()[0], sampling.augmentation, sampling.grey)
-            rows.append(pool(found, sampling.pooling))
-        parts.append(np.stack(rows))
+        pictures = (item.views()[0] for item in with_progress(items, backbone.name))
+        extractor = FeatureExtractor(backbone, store)
+        described = extractor.of_samples(pictures, sampling.augmentation, sampling.grey)
+        parts.append(np.stack([pool(found, sampling.pooling) for found in described]))
     return join(parts)
 
 

@@ -24,10 +24,11 @@ def test_whole_numbers_at_full_scale_multiply_exactly():
 def test_int8_features_are_close_and_cached_apart(monkeypatch, caplog):
     monkeypatch.setattr(quantization, "is_faster", lambda: False)
     picture, store = load_sample_image("china.jpg"), cache.Cache()
-    exact, rough = (
-        FeatureExtractor(load_backbone("dinov2-small", precision=p), store).of_samples(picture)[0]
+    extractors = [
+        FeatureExtractor(load_backbone("dinov2-small", precision=p), store)
         for p in ("float32", "int8")
-    )
+    ]
+    exact, rough = (next(extractor.of_samples([picture]))[0] for extractor in extractors)
     assert 0.97 < exact @ rough / np.linalg.norm(exact) / np.linalg.norm(rough) < 0.99999
     assert "no faster" in caplog.text
 
