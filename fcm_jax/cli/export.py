@@ -9,9 +9,6 @@ def main(argv: list[str]) -> int:
     options = tyro.cli(ExportOptions, args=argv, prog="fcm export")
     from fcm_jax.export.run import export
 
-    difference, out = export(options), options.out.expanduser()
-    print(
-        f"Wrote {out} ({out.stat().st_size / 1e6:.0f} MB). On a generated picture, its "
-        f"probabilities are within {difference:.1e} of those that `fcm predict` starts from."
-    )
+    agreement, out = export(options), options.out.expanduser()
+    print(f"Wrote {out} ({out.stat().st_size / 1e6:.0f} MB). On a sample photograph, {agreement}.")
     return 0

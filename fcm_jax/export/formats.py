@@ -1,21 +1,15 @@
 """A traced function as the bytes of a file, and those bytes as a function again."""
 
-import contextlib
 import dataclasses
 import json
-import logging
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jax.extend.core import jaxpr_as_fun
-
-from fcm_jax.errors import InputError
 
 NAME = "fcm_jax_cells"
 """Of the function in either kind of file, by which `fcm export` knows a file as its own."""
-_OPSET = 21  # which ONNX Runtime reads from version 1.18 on
 
 Function = Callable[[Any], Any]
 
@@ -26,47 +20,15 @@ class Format(NamedTuple):
     run: Callable[[bytes, np.ndarray], np.ndarray]
 
 
-def require_onnx() -> None:
-    try:
-        import jax2onnx  # noqa: F401
-    except ModuleNotFoundError:
-        raise InputError(
-            "writing ONNX needs the extra [onnx]: run `pip install '.[onnx]'` in the clone."
-        ) from None
-
-
 def _write_onnx(
     function: Function, pixels: jax.ShapeDtypeStruct, about: Mapping[str, Any]
 ) -> bytes:
-    import jax2onnx
-    import onnx
+    from fcm_jax.export import onnx_graph
 
-    # jax2onnx replaces Flax's and JAX's functions while it traces, and not all by their equals.
-    # Of a finished trace it sees only the primitives.
-    traced = jaxpr_as_fun(jax.make_jaxpr(function)(pixels))
-    with _quiet():
-        model = jax2onnx.to_onnx(
-            lambda x: traced(x)[0],
-            [pixels],
-            model_name=NAME,
-            opset=_OPSET,
-            input_names=["pixels"],
-            output_names=["probabilities"],
-        )
-    _drop_unused(model.graph)
-    onnx.helper.set_model_props(model, {key: json.dumps(value) for key, value in about.items()})
+    model = onnx_graph.convert(function, pixels, NAME, int8=about["precision"] == "int8")
+    for key, value in about.items():
+        model.metadata_props.add(key=key, value=json.dumps(value))
     return model.SerializeToString()
-
-
-def _drop_unused(graph: Any) -> set[str]:
-    """ONNX Runtime warns of every unused constant. Returns the names that the graph reads."""
-    used = {output.name for output in graph.output}
-    for node in graph.node:
-        used.update(node.input, *(_drop_unused(a.g) for a in node.attribute if a.HasField("g")))
-    for index in reversed(range(len(graph.initializer))):
-        if graph.initializer[index].name not in used:
-            del graph.initializer[index]
-    return used
 
 
 def _run_onnx(stored: bytes, pixels: np.ndarray) -> np.ndarray:
@@ -86,15 +48,6 @@ def _write_jax(function: Function, pixels: jax.ShapeDtypeStruct, about: Mapping[
 
 def _run_jax(stored: bytes, pixels: np.ndarray) -> np.ndarray:
     return np.asarray(jax.export.deserialize(bytearray(stored)).call(pixels))
-
-
-@contextlib.contextmanager
-def _quiet() -> Iterator[None]:
-    logging.disable(logging.WARNING)
-    try:
-        yield
-    finally:
-        logging.disable(logging.NOTSET)
 
 
 ONNX = Format("ONNX Runtime", _write_onnx, _run_onnx)

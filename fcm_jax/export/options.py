@@ -5,10 +5,11 @@ import re
 from pathlib import Path
 from typing import Annotated, Literal
 
-from tyro.conf import Suppress, arg
+from tyro.conf import arg
 
 from fcm_jax.errors import InputError
 from fcm_jax.inference.options import ModelOptions
+from fcm_jax.pretrained.options import BackbonePrecision
 
 LARGEST_SIDE = 4096
 
@@ -23,7 +24,8 @@ class ExportOptions(ModelOptions):
     """Of the views that the file takes."""
     format: Literal["onnx", "jax"] | None = None
     """Unset: onnx if --out ends in .onnx, and jax if it ends in .jax."""
-    precision: Suppress[Literal["float32"]] = "float32"
+    precision: BackbonePrecision = "float32"
+    """int8 makes a transformer's ONNX file a quarter of the size, and faster."""
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -42,4 +44,6 @@ class ExportOptions(ModelOptions):
     def kind(self) -> str:
         if (kind := self.format or self.out.suffix[1:].lower()) not in ("onnx", "jax"):
             raise InputError(f"--out {self.out}: end it in .onnx or .jax, or give --format.")
+        if kind == "jax" and self.precision == "int8":
+            raise InputError("--precision int8 is for ONNX files. End --out in .onnx.")
         return kind

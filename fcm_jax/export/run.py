@@ -1,6 +1,8 @@
 """One export: trace, convert, check, and only then write."""
 
+import dataclasses
 import functools
+import importlib.util
 import logging
 from typing import Any
 
@@ -8,6 +10,7 @@ import cv2
 import jax
 import numpy as np
 from jaxtyping import UInt8
+from sklearn.datasets import load_sample_image
 
 from fcm_jax import storage
 from fcm_jax.errors import InputError
@@ -23,19 +26,23 @@ from fcm_jax.models import backend
 log = logging.getLogger(__name__)
 
 TOLERANCE = 1e-3
+LEAST_KEPT = 0.9
+"""The share of cells that must keep their label in an int8 file."""
 
 
-def export(options: ExportOptions) -> float:
-    """Returns the largest difference between the file's probabilities and this package's."""
+def export(options: ExportOptions) -> str:
+    """Returns how well the file agrees with this package, in words."""
     out, shape = options.out.expanduser(), options.shape
     file_format = formats.ONNX if options.kind == "onnx" else formats.JAX
     if out.is_dir():
         raise InputError(f"--out {out} is a folder. Name a file.")
     if out.exists() and formats.NAME.encode() not in out.read_bytes():
         raise InputError(f"{out} was written by something else. Move it, or name another file.")
-    if file_format is formats.ONNX:
-        formats.require_onnx()
-    model = open_model(options)
+    if file_format is formats.ONNX and not importlib.util.find_spec("jax2onnx"):
+        raise InputError(
+            "writing ONNX needs the extra [onnx]: run `pip install '.[onnx]'` in the clone."
+        )
+    model = open_model(dataclasses.replace(options, precision="float32"))
 
     views = _test_views(model, shape)
     pixels = views if model.views == 1 else views[None]
@@ -46,43 +53,53 @@ def export(options: ExportOptions) -> float:
         "labels": list(colours),
         "classes": model.classes,
         "colours": list(colours.values()),
+        "precision": options.precision,
         "cell_size": cells.size,
         "view_positions": view_positions(model.views, model.whole_grid).tolist(),
     }
     log.info(f"Converting, for an input of uint8{list(pixels.shape)}.")
     function = functools.partial(cell_probabilities, model)
     try:
-        with backend.portable():
+        # The precision is a part of the trace, so setting it only for the run would be too late.
+        with backend.portable(), jax.default_matmul_precision("highest"):
             stored = file_format.write(
                 function, jax.ShapeDtypeStruct(pixels.shape, np.uint8), about
             )
-        with jax.default_matmul_precision("highest"):
-            [found] = file_format.run(stored, pixels)
+        [found] = file_format.run(stored, pixels)
+    except InputError:
+        raise
     except Exception as error:  # A plugin's operation may be lacking; each library has its errors.
         cause = str(error).partition("\n")[0]
         raise InputError(
             f"the model cannot be converted for {file_format.runtime} ({cause}). "
             "Try the other --format."
         ) from error
-    difference = float(
-        np.abs(found[..., -cells.probabilities.shape[-1] :] - cells.probabilities).max()
-    )
-    if not difference <= TOLERANCE:
+    found = found[..., -cells.probabilities.shape[-1] :]
+    if options.precision == "int8":
+        kept = np.mean(found.argmax(-1) == cells.probabilities.argmax(-1))
+        agrees, agreement = kept >= LEAST_KEPT, f"{kept:.1%} of the cells keep their label"
+    else:
+        difference = np.abs(found - cells.probabilities).max()
+        agrees, agreement = (
+            difference <= TOLERANCE,
+            f"probabilities are off by {difference:.1e} at most",
+        )
+    if not agrees:
         raise InputError(
-            f"in {file_format.runtime} its probabilities are off by {difference:.1e}, and "
-            f"{TOLERANCE:g} is the limit. {out} was not written."
+            f"in {file_format.runtime}, {agreement}, which fails the check. {out} was not written."
         )
     out.parent.mkdir(parents=True, exist_ok=True)
     with storage.replacing(out) as scratch:
         scratch.write_bytes(stored)
-    return difference
+    return agreement
 
 
 def _test_views(model: TrainedModel, shape: tuple[int, int]) -> UInt8[np.ndarray, "views H W 3"]:
-    """Coloured clouds with fine texture and parallax, so that every path of a model matters."""
-    rng, (height, width) = np.random.default_rng(0), shape
-    layers = (rng.normal(0, 28, (n, n, 3)).astype(np.float32) for n in (4, 16, 64, 256))
-    picture = 128 + np.sum([cv2.resize(layer, (width, height)) for layer in layers], 0)
+    """A photograph of many materials, with parallax so that every path of a model matters."""
+    height, width = shape
+    picture = cv2.resize(
+        load_sample_image("china.jpg"), (width, height), interpolation=cv2.INTER_AREA
+    )
     moves = 0.3 * (view_positions(model.views, model.whole_grid) - model.views // 2)
     shifted = [
         cv2.warpAffine(
@@ -93,4 +110,4 @@ def _test_views(model: TrainedModel, shape: tuple[int, int]) -> UInt8[np.ndarray
         )
         for y, x in moves
     ]
-    return np.clip(shifted, 0, 255).astype(np.uint8)
+    return np.array(shifted)

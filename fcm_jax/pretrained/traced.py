@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import einops
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -23,7 +24,10 @@ def is_traced(array: Any) -> bool:
 def resize(picture: UInt8[Any, "H W 3"], height: int, width: int) -> Float[Array, "h w 3"]:
     """As `lightfield.windows.resize`."""
     down, across = map(resizing_matrix, picture.shape[:2], (height, width))
-    return across @ jnp.einsum("yh,hwc->ywc", down, picture.astype(jnp.float32))
+    # Two plain products, which ONNX Runtime does several times as fast as a batch of narrow ones.
+    lower = down @ picture.astype(jnp.float32).reshape(len(picture), -1)
+    smaller = across @ einops.rearrange(lower, "y (x c) -> x (y c)", c=3)
+    return einops.rearrange(smaller, "x (y c) -> y x c", c=3)
 
 
 def samples(

@@ -56,7 +56,8 @@ def _attend(qkv: Float[Array, "B T 3*C"]) -> Float[Array, "B T C"]:
 
 
 def _gelu(x: Array) -> Array:
-    return 0.5 * x * (1 + jax.lax.erf(x * 0.5**0.5))
+    """In the order of operations that ONNX Runtime recognises and fuses."""
+    return x * (jax.lax.erf(x / 2**0.5) + 1) * 0.5
 
 
 def layer_norm(name: str) -> nn.Module:

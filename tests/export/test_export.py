@@ -1,6 +1,7 @@
 """Each file is run here on another scene than the one that `fcm export` checks it with."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -20,8 +21,10 @@ from tests import toys
 from tests.toys import fcm
 
 onnxruntime = pytest.importorskip("onnxruntime")
+onnx = pytest.importorskip("onnx")
+onnx_graph = pytest.importorskip("fcm_jax.export.onnx_graph")
 EXAMPLE = Path(__file__).parents[2] / "examples/onnx_map.py"
-CHINA = load_sample_image("china.jpg")
+CHINA = load_sample_image("china.jpg")[:, ::-1].copy()  # `fcm export` checks with it unmirrored
 SCENE = toys.light_field(CHINA[200:250, 100:310])
 
 
@@ -31,7 +34,17 @@ def export(out, light_field, *options):
     return out
 
 
+def assert_uint8_only_at_the_input(file):
+    graph = onnx.shape_inference.infer_shapes(onnx.load(file), strict_mode=True).graph
+    for part in onnx_graph._graphs(graph):
+        types = [value.type.tensor_type.elem_type for value in (*part.value_info, *part.output)]
+        assert onnx.TensorProto.UINT8 not in types + [x.data_type for x in part.initializer]
+    [reader] = (node for node in graph.node if "pixels" in node.input)
+    assert (reader.op_type, reader.attribute[0].i) == ("Cast", onnx.TensorProto.FLOAT)
+
+
 def assert_same(file, light_field, **source):
+    assert_uint8_only_at_the_input(file)
     model = fcm_jax.load(**source)
     views = select_views(light_field, model.views, model.whole_grid)
     session, cells = onnxruntime.InferenceSession(file), model.cells(views)
@@ -64,6 +77,31 @@ def test_the_shipped_model_and_the_example(tmp_path):
     assert "Sky" in run_example(file, tmp_path / "china.png", tmp_path / "map.png")
     expected = fcm_jax.Predictor.load().predict(CHINA, refine=False).labels
     assert (np.asarray(Image.open(tmp_path / "map.png")) == expected).mean() > 0.99
+
+
+@pytest.mark.slow
+@pytest.mark.network
+def test_an_int8_file_is_small_and_keeps_the_labels(tmp_path, capsys):
+    file = export(tmp_path / "m.onnx", CHINA[None, None], "--precision", "int8", "--detail", 16)
+    assert "of the cells keep their label" in capsys.readouterr().out
+    assert_uint8_only_at_the_input(file)
+    assert file.stat().st_size < 100e6
+    [found] = onnxruntime.InferenceSession(file).run(None, {"pixels": CHINA[None]})[0]
+    expected = fcm_jax.load(detail=16).cells([CHINA]).probabilities
+    assert (found.argmax(-1) == expected.argmax(-1)).mean() > 0.95
+
+
+def test_int8_products_neither_overflow_nor_suffer_from_one_large_token():
+    rng = np.random.default_rng(0)
+    kernel = rng.uniform(0.9, 1, (384, 512)).astype("f4") * rng.normal(size=512).astype("f4")
+    pixels = rng.integers(200, 256, (1, 5, 384), np.uint8)
+    sizes = np.float32([0, 1e-3, 1, 30, 1e4])[:, None]
+    shape = jax.ShapeDtypeStruct(pixels.shape, np.uint8)
+    model = onnx_graph.convert(lambda x: (x * sizes) @ kernel, shape, "product", int8=True)
+    [found] = onnxruntime.InferenceSession(model.SerializeToString()).run(None, {"pixels": pixels})
+    np.testing.assert_allclose(found, (pixels * sizes) @ kernel, rtol=5e-3)
+    with pytest.raises(fcm_jax.InputError, match="no transformer"):
+        onnx_graph.convert(lambda x: (x * sizes) @ kernel[:, :7], shape, "narrow", int8=True)
 
 
 def test_a_dense_fcm_and_the_example_on_a_lenslet_image(toy_dense_run, tmp_path):
@@ -124,6 +162,8 @@ def test_the_jax_form_holds_its_classes(toy_run, tmp_path):
     file = export(tmp_path / "model.jax", SCENE, "--checkpoint", toy_run)
     exported, views = jax.export.deserialize(file.read_bytes()), select_views(SCENE, 3)
     assert json.loads(exported.fun_name.partition(" ")[2])["labels"] == ["other", *toys.TINTS]
+    products = re.findall(r"stablehlo.(?:dot_general|convolution).*", exported.mlir_module())
+    assert products and all("HIGHEST" in line for line in products)
     expected = fcm_jax.load(toy_run).cells(views).probabilities
     np.testing.assert_allclose(exported.call(views[None])[0, ..., 1:], expected, atol=1e-3)
 
@@ -141,6 +181,7 @@ def test_a_file_that_fails_its_check_replaces_nothing(toy_run, tmp_path, monkeyp
     ("options", "named"),
     [
         ("--out mine.onnx", "something else"),
+        ("--out m.jax --precision int8", "for ONNX files"),
         ("--out m.txt", ".onnx or .jax"),
         ("--out m.onnx --size 640", "640x480"),
         ("--out m.onnx --size 9999x1", "4096"),
