@@ -47,6 +47,8 @@ def main(argv: list[str]) -> int:
         raise InputError("--disparity and --all-views need all the views. Leave out --center-only.")
     process.keep_freed_memory()
     process.keep_compiled_programs()
+    from fcm_jax.data.folders.decoders import shared_whites
+    from fcm_jax.files.reading import white_note
     from fcm_jax.files.video import is_video
     from fcm_jax.inference import files
     from fcm_jax.inference.loading import open_model
@@ -59,6 +61,7 @@ def main(argv: list[str]) -> int:
             sources += files.expand(path, arguments.read)
         except (InputError, OSError) as error:
             failures += _report(describe_error(error))
+    whites = shared_whites(sources, arguments.inputs, arguments.read)
     predictor = Predictor(open_model(arguments))
     if arguments.features and not predictor.model.has_features:
         raise InputError("only a run or the shipped model has such features. Leave out --features.")
@@ -78,12 +81,16 @@ def main(argv: list[str]) -> int:
             if is_video(job.source):
                 summary = map_video(job, predictor, refine=arguments.refine, **arrays)
             else:
+                white = whites.get(job.source, arguments.read.white_level)
                 found = predictor.predict(
                     job.source,
                     refine=arguments.refine,
                     center_only=arguments.center_only,
-                    options=arguments.read,
+                    options=dataclasses.replace(arguments.read, white_level=white),
                 )
+                if job.source in whites:
+                    note = white_note(whites[job.source])
+                    found = dataclasses.replace(found, notes=(*found.notes, note))
                 summary = files.write_outputs(job, found, **arrays)
         except (InputError, OSError) as error:
             return error

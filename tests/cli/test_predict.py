@@ -122,3 +122,19 @@ def test_transparent_pixels_are_no_material(toy_data, tmp_path):
     summary = read_json(tmp_path / "cut.json")
     assert summary["material"] == "Wood" and summary["shares"]["other"] == 0
     np.testing.assert_array_equal(np.asarray(Image.open(tmp_path / "cut.labels.png")) > 0, opaque)
+
+
+def test_a_folders_unmarked_16_bit_files_share_one_white_and_say_so(toy_run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    scene = toys.plain_scene("Wood").astype(np.uint16)
+    for name, gain in (("set/a/bright", 16), ("set/b/dark", 3), ("alone/own", 3)):
+        (tmp_path / name).parent.mkdir(parents=True)
+        np.save(name, scene * gain + 1)
+    assert fcm("predict", "set", "alone", "--checkpoint", toy_run, "--out", "out") == 0
+    for stem, white in (("bright", 4095), ("dark", 4095), ("own", 1023)):
+        assert f"taken to be {white}." in " ".join(
+            read_json(tmp_path / f"out/{stem}.json")["notes"]
+        )
+    bright, dark = (np.asarray(Image.open(f"out/{s}.overlay.png")) for s in ("bright", "dark"))
+    own = np.asarray(Image.open("out/own.overlay.png"))
+    assert dark[:40, :48].mean() < own[:40, :48].mean() < bright[:40, :48].mean()

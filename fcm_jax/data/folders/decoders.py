@@ -7,7 +7,8 @@ fields of exactly its size it is one of them.
 import collections
 import contextlib
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from pathlib import Path
 
 from fcm_jax import cache
 from fcm_jax.data.decoding import Origin, scan_scene
@@ -35,6 +36,25 @@ def folder_origins(
         if len(group) >= _LEAST_COMPANY:
             usual |= dict.fromkeys(group, _usual_options(group, options, store))
     return [_origin(entry, options, usual.get(entry)) for entry in entries]
+
+
+def shared_whites(
+    scenes: Sequence[Path], named: Collection[Path], options: ReadOptions
+) -> dict[Path, float]:
+    """For the darker unmarked 16-bit scenes, the white of the brightest in the same dataset.
+
+    A scene's dataset is the folder that was `named` on the command line, or else its own folder.
+    """
+    named, guesses = set(named), collections.defaultdict[Path, dict[Path, float]](dict)
+    for scene in scenes if len(scenes) > 1 else ():
+        if white := reading.guess_white(scene, options):
+            folder = next((folder for folder in scene.parents if folder in named), scene.parent)
+            guesses[folder][scene.absolute()] = white
+    whites: dict[Path, float] = {}
+    for own in guesses.values():
+        brightest = max(own.values())
+        whites |= {scene: brightest for scene in own if own[scene] < brightest}
+    return whites
 
 
 def _usual_options(
