@@ -82,7 +82,8 @@ def write_summary(job: Job, prediction: Prediction, **changes: Any) -> dict[str,
 
 def write_outputs(job: Job, prediction: Prediction, **arrays: bool) -> dict[str, Any]:
     """Each file is whole or absent, and none is left from an earlier model. Returns the summary."""
-    classes, labels, summary = prediction.classes, prediction.labels, write_summary(job, prediction)
+    classes, labels = prediction.classes, prediction.labels
+    summary = write_summary(job, prediction, regions=[r._asdict() for r in prediction.regions])
     with storage.replacing(job.file(".labels.png")) as scratch:
         label_image(labels, classes).save(scratch)
     with storage.replacing(job.file(".overlay.png")) as scratch:

@@ -3,15 +3,18 @@
 import copy
 import dataclasses
 import functools
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Bool, Float16, Float32, UInt8
+from numpy.typing import ArrayLike
 
 from fcm_jax.errors import InputError
 from fcm_jax.inference.other_views import Alignment
 from fcm_jax.inference.refinement import pixel_probabilities
+from fcm_jax.inference.regions import Region, find_regions, selected_pixels
 from fcm_jax.lightfield.types import OTHER, OTHER_NAME, LabelMap, Picture
 
 _MIN_MATERIAL_SHARE = 0.05
@@ -127,6 +130,17 @@ class Prediction:
         """The material that covers most pixels, or "other" if none covers a twentieth of them."""
         return main_material(self.shares)
 
+    @functools.cached_property
+    def regions(self) -> list[Region]:
+        """Each connected region of a material, the largest first, without the specks."""
+        least_area = min(self.labels.size / 1000, math.prod(self.cells.size) / 2)
+        return find_regions(self.labels, self.confidence_map, self.classes, least_area)
+
+    def material_of(self, box_or_mask: ArrayLike) -> str:
+        """The main material in a box (left, top, right, bottom) in pixels, or in a mask [H, W]."""
+        inside = self.labels[selected_pixels(box_or_mask, self.labels.shape)]
+        return main_material(area_shares(inside, self.classes))
+
     @property
     def overruled_lead(self) -> Float32[np.ndarray, "H W"]:
         """By how much the most probable class leads a label that `preference` has kept."""
@@ -140,13 +154,15 @@ class Prediction:
         for rows, strip in self._strips():
             best = strip[:-1].max(0)
             for label, plane in zip(ids[::-1], strip[-2::-1], strict=True):  # faster than `argmax`
-                labels[rows][plane == best] = label
+                np.copyto(labels[rows], np.uint8(label), where=plane == best)
             if self.preference:
                 held = self.preference.labels[rows]
-                lead = best - np.take_along_axis(strip, ids.searchsorted(held)[None], 0)[0]
-                kept = lead < self.preference.margins[rows]
-                labels[rows], overruled[rows] = np.where(kept, held, labels[rows]), lead * kept
-                best -= overruled[rows]
+                y, x = np.divmod(np.flatnonzero(labels[rows] != held), held.shape[1])
+                lead = best[y, x] - strip[ids.searchsorted(held[y, x]), y, x]
+                kept = lead < self.preference.margins[rows][y, x]
+                y, x, lead = y[kept], x[kept], lead[kept]
+                labels[rows][y, x], overruled[rows][y, x] = held[y, x], lead
+                best[y, x] -= lead
             highest[rows] = best
         if self.opaque is not None:
             labels[~self.opaque], highest[~self.opaque] = OTHER, 1

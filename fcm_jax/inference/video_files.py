@@ -1,6 +1,7 @@
 """The files that `fcm predict` writes for a video."""
 
 import collections
+import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -39,6 +40,8 @@ def map_video(job: Job, predictor: Predictor, *, refine: bool, **arrays: bool) -
         frame = Job(job.source, frames, f"{number:06}")
         label_image(found.labels, found.classes).save(frame.file(".labels.png"), compress_level=1)
         write_arrays(frame, found, **arrays)
+        regions = [region._asdict() for region in found.regions]
+        frame.file(".regions.json").write_text(json.dumps(regions) + "\n")
         parts = found.view, found.labels, found.confidence_map, found.classes, found.shares
         return number, found, np.asarray(overlay(*parts, fixed_size=True))
 
@@ -78,4 +81,4 @@ def map_video(job: Job, predictor: Predictor, *, refine: bool, **arrays: bool) -
 def _frame_maps(folder: Path) -> list[Path]:
     """The maps that an earlier run left there, as against the user's own files."""
     numbered = (file for file in folder.glob("*") if file.name.partition(".")[0].isdecimal())
-    return [file for file in numbered if file.name.endswith(OUTPUT_ENDINGS)]
+    return [file for file in numbered if file.name.endswith((".regions.json", *OUTPUT_ENDINGS))]

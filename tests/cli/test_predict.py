@@ -29,6 +29,8 @@ def test_the_files_written(toy_run, tmp_path):
     assert np.load(out / "plank.probabilities.npy").shape == (40, 48, 4)
     assert np.load(out / "plank.features.npy").shape == (5, 6, 256)
     assert summary["cell_size"] == [8, 8]
+    whole = {"material": "Wood", "area": 1920, "box": [0, 0, 48, 40], "centre": [23.5, 19.5]}
+    assert summary["regions"] == [whole | {"confidence": round(summary["confidence"], 4)}]
 
     assert fcm(*command) == 0
     assert len(list(out.iterdir())) == 3

@@ -57,7 +57,10 @@ def test_a_video_gives_an_overlay_maps_and_shares_over_time(run, tmp_path):
     (tmp_path / "clip.frames/notes.txt").write_text("mine")
     assert fcm("predict", tmp_path, "--checkpoint", run, "--out", tmp_path) == 0
     names = sorted(path.name for path in (tmp_path / "clip.frames").iterdir())
-    assert names == ["000000.labels.png", "000001.labels.png", "notes.txt"]
+    own = [f"00000{n}.{ending}" for n in (0, 1) for ending in ("labels.png", "regions.json")]
+    assert names == [*own, "notes.txt"]
+    [region] = read_json(tmp_path / "clip.frames/000001.regions.json")
+    assert (region["material"], region["area"], region["box"]) == ("Stone", 1920, [0, 0, 48, 40])
     assert len(list(tmp_path.iterdir())) == 5
 
 
@@ -117,7 +120,9 @@ def test_a_video_that_was_cut_short_keeps_its_good_frames(run, tmp_path, capsys,
     assert fcm("predict", clip, "--checkpoint", run, "--out", tmp_path) == 1
     assert "damaged or cut short" in capsys.readouterr().err
     assert (
-        3 < read_json(tmp_path / "cut.json")["frames"] == len(list(tmp_path.glob("cut.frames/*")))
+        3
+        < read_json(tmp_path / "cut.json")["frames"]
+        == len(list(tmp_path.glob("cut.frames/*.png")))
     )
 
 
