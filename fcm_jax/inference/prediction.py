@@ -31,6 +31,7 @@ class Cells:
     features: Float32[np.ndarray, "h w 256"] | None
     size: tuple[float, float]
     """A cell's height and width in pixels. The last cells may reach past the picture."""
+    notes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if not np.isfinite(self.probabilities).all():

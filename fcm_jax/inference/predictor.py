@@ -150,6 +150,7 @@ class Predictor:
         with _ONE_AT_A_TIME:
             centre, alignment, used = use_other_views(light_field, side, refine, center_only)
             cells = self.model.cells([centre if centre_alone else grid[*at] for at in positions])
+        notes += cells.notes
         return Prediction(
             self.classes, centre, cells, refine, notes, alignment=alignment, views_used=used
         )

@@ -5,6 +5,8 @@ together. So each cell averages SigLIP's values over the cells like it, and the 
 SigLIP's head makes of that average is compared with the words'.
 """
 
+import collections
+import dataclasses
 import functools
 from collections.abc import Iterator, Sequence
 
@@ -16,8 +18,9 @@ from jaxtyping import Array, Float
 from fcm_jax import cache
 from fcm_jax.data.scenes import Scene, Source
 from fcm_jax.inference.forward import Batch, CellOutputs
+from fcm_jax.inference.prediction import Cells
 from fcm_jax.inference.trained import TrainedModel
-from fcm_jax.lightfield.types import Picture, Views
+from fcm_jax.lightfield.types import OTHER, Picture, Views
 from fcm_jax.lightfield.windows import blending_matrix
 from fcm_jax.models.config import fixed_detail
 from fcm_jax.models.segmenter import BACKBONE, default_detail
@@ -32,6 +35,7 @@ from fcm_jax.words.classes import WORD_TEMPERATURE, Candidates, Classes, parse_c
 # Top, left and side, as shares of the picture: all of it, and four corners that overlap.
 _CROPS = ((0.0, 0.0, 1.0), *((y, x, 0.6) for y in (0.0, 0.4) for x in (0.0, 0.4)))
 _LIKENESS_TEMPERATURE = 0.1
+_NOTED_SHARE = 0.02  # of the picture
 _WHOLE_WEIGHT, _CLOSE_UP_POWER = 3, 16  # of the mean cosine between cells
 
 
@@ -69,14 +73,25 @@ class WordModel(TrainedModel):
         yield {"crops": describe(self.siglip, crops), "tokens": self.extractor.of_scene(view).local}
 
     def apply(self, params: Params, batch: Batch) -> CellOutputs:
+        """In place of features, it gives each word's probability."""
         found = _embed_cells(params["siglip"], batch["crops"], batch["tokens"])
-        groups = (
-            jax.nn.softmax(found @ params["embeddings"].T / WORD_TEMPERATURE) @ params["weights"]
-        )
-        own, others = jnp.split(groups, [len(self.classes)], -1)
+        of_words = jax.nn.softmax(found @ params["embeddings"].T / WORD_TEMPERATURE)
+        own, others = jnp.split(of_words @ params["weights"], [len(self.classes)], -1)
         # Added up, the many materials that stand for "other" would outvote any one class.
         scores = jnp.concatenate([others.max(-1, keepdims=True), own], -1)
-        return CellOutputs((scores / scores.sum(-1, keepdims=True))[None])
+        return CellOutputs((scores / scores.sum(-1, keepdims=True))[None], of_words[None])
+
+    def cells(self, views: Views | Sequence[Picture]) -> Cells:
+        """With a note of the words that won the cells of "other"."""
+        cells = super().cells(views)
+        is_other = cells.probabilities.argmax(-1) == OTHER
+        winners = collections.Counter(
+            self.candidates.other_words(np.asarray(cells.features)[is_other])
+        )
+        shares = ((word, count / is_other.size) for word, count in winners.most_common(5))
+        listed = ", ".join(f"{word} {share:.0%}" for word, share in shares if share >= _NOTED_SHARE)
+        note = f'"other" was won by these words: {listed}. To claim one, write CLASS=WORD/WORD.'
+        return dataclasses.replace(cells, features=None, notes=(note,) if listed else ())
 
     def has_seen(self, scene: Scene, source: Source | None = None) -> bool:
         return False

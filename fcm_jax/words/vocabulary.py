@@ -4,7 +4,10 @@ A class that has one of a material's names gets all its words. Materials that no
 for "other". After a change, run `python -m fcm_jax.words.embeddings`.
 """
 
+from pathlib import Path
 from typing import NamedTuple
+
+from fcm_jax.text import normalize_name
 
 TEMPLATES = ("a photo of {}.", "this is made of {}.")
 
@@ -58,3 +61,10 @@ def _parse(line: str) -> Material:
 
 MATERIALS = tuple(map(_parse, _TABLE.strip().replace("\n   ", "").splitlines()))
 WORDS = tuple(word for material in MATERIALS for word in material.words)
+
+_LINES = Path(__file__).with_name("translations.txt").read_text("utf-8").splitlines()
+TRANSLATIONS = {
+    normalize_name(word): material.names[0]
+    for material in (_parse(line) for line in _LINES if not line.startswith("#"))
+    for word in material.words
+}
