@@ -75,23 +75,24 @@ def main(argv: list[str]) -> int:
     names = "probabilities", "features", "disparity", "all_views"
     arrays = {name: getattr(arguments, name) for name in names}
 
-    def make_map(job: files.Job) -> list[str] | InputError | OSError:
+    def make_map(planned: files.Job) -> list[str] | InputError | OSError:
         """The lines to print. Several run at once, so that files are read and written meanwhile."""
         try:
-            if is_video(job.source):
-                summary = map_video(job, predictor, refine=arguments.refine, **arrays)
-            else:
-                white = whites.get(job.source, arguments.read.white_level)
-                found = predictor.predict(
-                    job.source,
-                    refine=arguments.refine,
-                    center_only=arguments.center_only,
-                    options=dataclasses.replace(arguments.read, white_level=white),
-                )
-                if job.source in whites:
-                    note = white_note(whites[job.source])
-                    found = dataclasses.replace(found, notes=(*found.notes, note))
-                summary = files.write_outputs(job, found, **arrays)
+            with files.reserved(planned) as job:
+                if is_video(job.source):
+                    summary = map_video(job, predictor, refine=arguments.refine, **arrays)
+                else:
+                    white = whites.get(job.source, arguments.read.white_level)
+                    found = predictor.predict(
+                        job.source,
+                        refine=arguments.refine,
+                        center_only=arguments.center_only,
+                        options=dataclasses.replace(arguments.read, white_level=white),
+                    )
+                    if job.source in whites:
+                        note = white_note(whites[job.source])
+                        found = dataclasses.replace(found, notes=(*found.notes, note))
+                    summary = files.write_outputs(job, found, **arrays)
         except (InputError, OSError) as error:
             return error
         if needs_views and (is_video(job.source) or found.disparity is None):

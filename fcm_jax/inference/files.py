@@ -1,6 +1,7 @@
 """The inputs of `fcm predict`, and the files that it writes for each."""
 
 import collections
+import contextlib
 import dataclasses
 import itertools
 import json
@@ -8,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import filelock
 import numpy as np
 
 from fcm_jax import storage
@@ -50,18 +52,36 @@ def expand(path: Path, options: ReadOptions) -> list[Path]:
 
 def plan_jobs(sources: Sequence[Path], out: Path) -> list[Job]:
     """Gives each input a stem that no other input has, in this batch or an earlier one."""
-    unique = list({source.resolve(): source.absolute() for source in sources}.values())
-    plain = collections.Counter(next(_stems(source)).casefold() for source in unique)
-    jobs, taken = [], set()
-    for source in unique:
-        for stem in _stems(source):
+    unique = {str(source.resolve()): source.absolute() for source in sources}
+    plain = collections.Counter(next(_stems(source, {})).casefold() for source in unique.values())
+    # Inputs of one name share a count, so that each number's files are looked at only once.
+    numbers = dict[str, Iterator[int]]()
+    jobs, taken, earlier = [], set(), dict[str | None, str]()
+    for name, source in unique.items():
+        known = [earlier[name]] if name in earlier else []
+        for stem in itertools.chain(known, _stems(source, numbers)):
             job, key = Job(source, out, stem), stem.casefold()
-            others = plain[key] - (stem == next(_stems(source)))
-            if key not in taken and (_is_own(job) or not (others or _is_occupied(job))):
+            earlier.setdefault(owner := _owner(job), stem)
+            others = plain[key] - (stem == next(_stems(source, {})))
+            if key not in taken and (owner == name or not (others or _is_occupied(job))):
                 break
         jobs.append(job)
         taken.add(key)
     return jobs
+
+
+@contextlib.contextmanager
+def reserved(job: Job) -> Iterator[Job]:
+    """Locks the job's stem, or a later one if another command has taken that since the plan."""
+    for stem in itertools.chain([job.stem], _stems(job.source, {})):
+        job, lock = dataclasses.replace(job, stem=stem), job.out / f".{stem}.lock"
+        with filelock.FileLock(lock):
+            try:
+                if _owner(job) == str(job.source.resolve()) or not _is_occupied(job):
+                    yield job
+                    return
+            finally:
+                lock.unlink(missing_ok=True)
 
 
 def write_summary(job: Job, prediction: Prediction, **changes: Any) -> dict[str, Any]:
@@ -108,14 +128,14 @@ def write_arrays(job: Job, prediction: Prediction, **wanted: bool) -> None:
             disparity_image(prediction.disparity).save(scratch, compress_level=3)
 
 
-def _stems(source: Path) -> Iterator[str]:
-    """`001`, then `Wood_001`, `Wood_001_2` and so on."""
+def _stems(source: Path, numbers: dict[str, Iterator[int]]) -> Iterator[str]:
+    """`001`, then `Wood_001`, `Wood_001_2` and so on, going on from where `numbers` stand."""
     source = source.resolve() if source.name == ".." else source
     stem = source.name if source.is_dir() else source.stem
     yield _shortened(stem)
     longer = _shortened(f"{source.parent.name}_{stem}")
     yield longer
-    yield from (f"{longer}_{number}" for number in itertools.count(2))
+    yield from (f"{longer}_{number}" for number in numbers.setdefault(longer, itertools.count(2)))
 
 
 def _shortened(stem: str) -> str:
@@ -126,9 +146,10 @@ def _is_occupied(job: Job) -> bool:
     return any(job.file(ending).exists() for ending in _ENDINGS)
 
 
-def _is_own(job: Job) -> bool:
+def _owner(job: Job) -> str | None:
+    """The input whose summary has this stem."""
     try:
         summary = json.loads(job.file(".json").read_bytes())
-        return "shares" in summary and summary["input"] == str(job.source.resolve())
+        return str(summary["input"]) if "shares" in summary else None
     except (OSError, ValueError, LookupError, TypeError):
-        return False
+        return None
