@@ -150,6 +150,7 @@ def main() -> None:
     parser.add_argument("--avx2", action="store_true", help="ask every build to leave out AVX-512")
     rounds = (arguments := parser.parse_args()).rounds
     os.environ |= AVX2 if arguments.avx2 else {}
+    os.environ["TF_ENABLE_ONEDNN_OPTS"] = "1"  # which TensorFlow leaves off on some processors
     os.environ |= {"TF_CPP_MIN_LOG_LEVEL": "2", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
     names = [name for name, (_, needs) in BUILDS.items() if importlib.util.find_spec(needs)]
     # A process for each, so that none inherits another's threads or flags.
