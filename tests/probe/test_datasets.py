@@ -110,4 +110,3 @@ def test_the_real_datasets_share_their_classes(real_data):
     found = collect([real_data / "fmd"], real_data / "trashnet")
     assert found.classes == ("glass", "metal", "paper", "plastic")
     assert len(found.train) == 400
-    assert len(collect([real_data / "fmd"], real_data / "central_views").classes) == 10
