@@ -25,7 +25,7 @@ from sklearn.datasets import load_sample_image
 from fcm_jax import Predictor
 from fcm_jax.files.video import Frame, read_frames, writing_video
 from fcm_jax.inference.files import Job
-from fcm_jax.inference.video_files import map_video
+from fcm_jax.inference.video.outputs import map_video
 
 HEIGHT, WIDTH, SHORT = 480, 640, 10
 

@@ -53,7 +53,8 @@ def main(argv: list[str]) -> int:
     from fcm_jax.inference import files
     from fcm_jax.inference.loading import open_model
     from fcm_jax.inference.predictor import Predictor
-    from fcm_jax.inference.video_files import map_video
+    from fcm_jax.inference.video.outputs import map_video
+    from fcm_jax.runs import shipped
 
     failures, sources = 0, []
     for path in arguments.inputs:
@@ -67,6 +68,9 @@ def main(argv: list[str]) -> int:
         raise InputError("only a run or the shipped model has such features. Leave out --features.")
     for note in predictor.model.notes:
         print(note)
+    is_large = arguments.classes is None and arguments.checkpoint in (None, Path(shipped.DEFAULT))
+    if is_large and any(map(is_video, sources)):
+        print(f"For quicker video, pass --checkpoint {shipped.SMALL} --detail 16.")
 
     if arguments.out.is_file():
         raise InputError(f"--out {arguments.out} is a file. Give a folder.")

@@ -15,8 +15,8 @@ from fcm_jax.files.video import read_frames
 from fcm_jax.inference.loading import load
 from fcm_jax.inference.other_views import use_other_views
 from fcm_jax.inference.prediction import Prediction
-from fcm_jax.inference.temporal_smoothing import steady_maps
 from fcm_jax.inference.trained import TrainedModel, TrainedRun
+from fcm_jax.inference.video.temporal_smoothing import steady_maps
 from fcm_jax.lightfield.geometry import as_light_field, crop_grid, view_positions
 from fcm_jax.lightfield.parallax import combine_view_axes, find_disorder, measure_parallax
 from fcm_jax.lightfield.types import LightField, Picture, ReadOptions

@@ -8,7 +8,7 @@ from typing import TypeAlias
 import cv2
 import matplotlib
 import numpy as np
-from jaxtyping import Bool, Float, UInt8
+from jaxtyping import Float, UInt8
 from PIL import Image, ImageDraw, ImageFont
 
 from fcm_jax.lightfield.palette import Colour, display_colours, display_palette, palette
@@ -64,7 +64,7 @@ def overlay(
         listed = [name for name in (*classes, OTHER_NAME) if name in listed[:rows]]
     for label, name in enumerate(classes, 1):
         if name in listed:
-            _name_region(image, labels == label, _one_line(name), font)
+            _name_region(image, labels, label, _one_line(name), font)
     lines: list[_Line] = [(f"Confidence {cv2.mean(confidence)[0]:.2f}", None)]
     lines += [(f"Hatched: under {_DOUBTFUL}", None), ("", None), ("Share of the area", None)]
     rows += len(lines)
@@ -116,10 +116,10 @@ def _tinted(
     return np.asarray(cv2.copyTo(colours, edges * material, picture))
 
 
-def _name_region(image: Image.Image, where: Bool[np.ndarray, "H W"], name: str, font: Font) -> None:
+def _name_region(image: Image.Image, labels: LabelMap, label: int, name: str, font: Font) -> None:
     """Writes a class's name where its regions are widest, if there is room for it."""
-    step = int(font.size) // 4
-    coarse = np.pad(where[::step, ::step], 1).view(np.uint8)
+    step = int(font.size) // 3
+    coarse = np.pad(labels[::step, ::step] == label, 1).view(np.uint8)
     _, depth, _, (x, y) = cv2.minMaxLoc(cv2.distanceTransform(coarse, cv2.DIST_L2, 3))
     tag = _name_tag(name, font)
     if step * depth >= 0.8 * font.size and tag.width < image.width:

@@ -3,6 +3,8 @@ import numpy as np
 import pytest
 
 from fcm_jax import InputError, read_light_field
+from fcm_jax.files.reading import read
+from fcm_jax.lightfield.types import ReadOptions
 from tests.lightfield.captures import as_mosaic, capture, photograph, save, to_bytes, vignetted
 
 
@@ -80,3 +82,10 @@ def test_tiles_that_differ_by_noise_alone_need_the_users_word(tmp_path):
 def test_real_views_tiled(real_data, tmp_path, name):
     field = read_light_field(real_data / name)
     assert read_light_field(save(tmp_path / "a.jpg", as_mosaic(field))).shape == field.shape
+
+
+def test_a_model_of_one_view_gets_tiles_with_no_parallax_whole(tmp_path):
+    path = save(tmp_path / "wall.png", as_mosaic(capture(disparity=0, noise=2)))
+    with pytest.raises(InputError, match="no clear parallax"):
+        read_light_field(path)
+    assert read(path, ReadOptions(), one_view=True).light_field.shape == (1, 1, 240, 320, 3)

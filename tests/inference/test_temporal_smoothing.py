@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from fcm_jax.inference.prediction import Cells, Prediction
-from fcm_jax.inference.temporal_smoothing import steady_maps
+from fcm_jax.inference.video.temporal_smoothing import steady_maps
 
 SIZE = 96, 128
 

@@ -132,3 +132,11 @@ def test_what_cannot_take_a_video_says_so(run, toy_run, tmp_path, capsys):
         Predictor.load(run).predict(clip)
     assert fcm("predict", clip, "--checkpoint", toy_run, "--out", tmp_path) == 1
     assert "the model reads 3x3" in capsys.readouterr().err
+
+
+def test_the_large_models_user_is_told_of_the_small_one(run, tmp_path, capsys, monkeypatch):
+    toy, clip = Predictor.load(run).model, write_video(tmp_path / "clip.mp4", [frame("Wood")])
+    monkeypatch.setattr("fcm_jax.inference.loading.open_model", lambda options: toy)
+    for options, told in (([], True), (["--checkpoint", "shipped-small"], False)):
+        assert fcm("predict", clip, "--out", tmp_path, *options) == 0
+        assert ("--checkpoint shipped-small" in capsys.readouterr().out) == told
