@@ -32,8 +32,11 @@ def mix(parts: Sequence[SceneSet]) -> SceneSet:
         raise InputError(f"together, the sources have over {IGNORE - 1} classes and sets.")
 
     store, scenes, label_files = cache.Cache(), list[Scene](), list[Path | None]()
+    lacking = []
     for number, (part, prefix) in enumerate(zip(parts, _prefixes(parts), strict=True)):
         own = [spelling[normalize_name(name)] for name in (OTHER_NAME, *part.classes)]
+        # A source with no class at all, such as blanks, is there to speak against every class.
+        lacking.append(frozenset(classes if part.classes else ()).difference(own))
         table = np.full(256, IGNORE, np.uint8)
         table[: len(own) + len(part.sets)] = [ids[n] for n in (*own, *map(respell, part.sets))]
         for index, (scene, file) in enumerate(zip(part.scenes, part.label_files, strict=True)):
@@ -61,6 +64,7 @@ def mix(parts: Sequence[SceneSet]) -> SceneSet:
         view_files=tuple(file for part in parts for file in part.view_files),
         label_files=tuple(label_files),
         sets=tuple(sets),
+        lacking=tuple(lacking),
     )
 
 

@@ -72,6 +72,8 @@ class SceneSet:
     label_files: tuple[Path | None, ...] = dataclasses.field(repr=False)
     sets: tuple[str, ...] = ()
     """Labels such as "Fabric|Leather". Their ids follow those of the classes."""
+    lacking: tuple[frozenset[str], ...] = (frozenset(),)
+    """For each mixed source, the classes that only the others have. Its "other" allows those."""
 
     @property
     def members(self) -> Bool[np.ndarray, "labels classes+1"]:
@@ -79,6 +81,11 @@ class SceneSet:
         names = (OTHER_NAME, *self.classes)
         in_sets = [[name in label.split(SET_MARK) for name in names] for label in self.sets]
         return np.vstack([np.eye(len(names), dtype=bool), *in_sets])
+
+    def lacks(self, index: int) -> Bool[np.ndarray, " classes+1"]:
+        """By label id, the classes that a scene's source says nothing for or against."""
+        lacking = self.lacking[self.scenes[index].dataset]
+        return np.array([name in lacking for name in (OTHER_NAME, *self.classes)])
 
     def views(self, index: int) -> Views:
         """A read-only memory map of a scene's views, in the order of `view_positions`."""

@@ -21,6 +21,16 @@ Sums: TypeAlias = Float[Array, " 2+labels"]
 
 # At full worth, "other" would be the easy answer for every vehicle and road whose set allows it.
 OTHER_IN_A_SET = 0.6
+_IMPOSSIBLE = -1e4  # a finite logit, since it is multiplied by a target of zero
+
+
+def merge_into_other(logits: Logits, lacking: Bool[Array, "B outputs"] | None) -> Logits:
+    """Gives "other" the probability of the classes that each example's source does not know."""
+    if lacking is None:
+        return logits
+    lacking = jnp.expand_dims(lacking, range(1, logits.ndim - 1))
+    other = jax.nn.logsumexp(logits, -1, where=lacking.at[..., OTHER].set(True))
+    return jnp.where(lacking, _IMPOSSIBLE, logits).at[..., OTHER].set(other)
 
 
 def training_loss(logits: Logits, targets: Targets, members: Members, q: float) -> Float[Array, ""]:

@@ -16,7 +16,7 @@ from fcm_jax.models.base import Model, Outputs
 from fcm_jax.pretrained.spec import Params
 from fcm_jax.runs.config import TrainingRecipe
 from fcm_jax.runs.progress import Tally
-from fcm_jax.training.losses import Members, Sums, tally, training_loss
+from fcm_jax.training.losses import Members, Sums, merge_into_other, tally, training_loss
 
 _AXIS = "devices"
 # None is below 1: a few validation scenes that are all right are no reason to be surer.
@@ -29,6 +29,8 @@ class MicroBatch(NamedTuple):
     inputs: dict[str, Any]
     targets: Any
     """Class shares. An example that only fills up the batch has zeros, and counts for nothing."""
+    lacking: Any = None
+    """In a mix of sources, the outputs that each example's own source does not know."""
 
 
 def local_sharding() -> NamedSharding:
@@ -93,8 +95,9 @@ class Learner:
                 Any, model.apply(variables, **batch.inputs, mutable="auxiliary_logits")
             )
             heads = [outputs.logits, *jax.tree.leaves(sown)]
+            heads = [merge_into_other(logits, batch.lacking) for logits in heads]
             loss = jnp.stack([training_loss(x, batch.targets, members, q) for x in heads]).sum()
-            return loss, tally(outputs.logits, batch.targets, members)
+            return loss, tally(heads[0], batch.targets, members)
 
         def accumulate(params: Params, totals: Any, batch: MicroBatch) -> Any:
             return optax.tree.add(totals, jax.grad(objective, has_aux=True)(params, batch))
@@ -108,8 +111,8 @@ class Learner:
         def score(params: Params, batch: MicroBatch) -> Float[Array, "temperatures 2+labels"]:
             logits = cast(Outputs, model.apply({"params": params}, **batch.inputs)).logits
             temperatures = TEMPERATURES if recipe.calibrate else TEMPERATURES[:1]
-            sums = jax.vmap(lambda t: tally(logits / t, batch.targets, members))(temperatures)
-            return jax.lax.psum(sums, _AXIS)
+            cooled = jax.vmap(lambda t: merge_into_other(logits / t, batch.lacking))(temperatures)
+            return jax.lax.psum(jax.vmap(lambda x: tally(x, batch.targets, members))(cooled), _AXIS)
 
         pmap = functools.partial(jax.pmap, axis_name=_AXIS)
         self._accumulate = pmap(accumulate, in_axes=(None, 0, 0), donate_argnums=1)
