@@ -1,9 +1,9 @@
-"""Pastes things from the Flickr Material Database onto plain boards, which are labelled "other".
+"""Finds pictures of a thing before a blank backdrop, and labels the backdrop "other".
 
-    python datasets/backdrops.py FMD OUT
+    python datasets/backdrops.py OUT SCENE_FOLDER...
 
-Ordinary photographs seldom label a blank background, so a model that learns from them alone gives
-the board the material of the thing on it. The shipped models train on this folder too.
+Labellers mostly pass over a blank backdrop, so a model that learns from their labels alone gives it
+the material of the thing in front. The shipped models train on this folder too.
 """
 
 from pathlib import Path
@@ -11,78 +11,49 @@ from pathlib import Path
 import cv2
 import numpy as np
 import tyro
-from jaxtyping import Float
+from jaxtyping import Bool
+from PIL import Image
 
-from fcm_jax.lightfield import palette
+from fcm_jax.data.sources import open_scenes
+from fcm_jax.lightfield.types import IGNORE, OTHER, OTHER_NAME, DataOptions, LabelMap, Picture
 
-NEW_MATERIALS = "Brick Ceramic Concrete Food Hair Plaster Rubber Skin Snow Soil"
-MATERIALS = (*palette.MATERIALS, *NEW_MATERIALS.split())
-THINGS = ("Glass", "Metal", "Paper", "Plastic") * 2 + ("Fabric", "Leather", "Wood", "Stone")
-HEIGHT, WIDTH = 384, 512
-UNKNOWN = 255
-
-Plane = Float[np.ndarray, "H W"]
-Colours = Float[np.ndarray, "H W 3"]
+STEEPEST_SHADING = 1.2  # grey levels a pixel
+MOST_CHROMA = 22  # in CIELAB; more is often sky
+DARKEST = 35  # lightness, of 100
+LEAST_AREA = 0.15
+LEAST_OF_THE_FRAME = 0.4
 
 
-def main(fmd: Path, out: Path, /, count: int = 180) -> None:
+def main(out: Path, sources: tuple[str, ...], /) -> None:
     """Writes a scene folder: images/, labels/ and classes.csv."""
-    rng = np.random.default_rng(0)
+    data = open_scenes(sources, views=1, read=DataOptions(unpainted="unknown"))
     for folder in ("images", "labels"):
         (out / folder).mkdir(parents=True, exist_ok=True)
-    # With every class listed, "other" speaks against all of them in a mix of sources.
-    rows = [f"{label},{name}\n" for label, name in enumerate(["other", *MATERIALS])]
-    (out / "classes.csv").write_text("".join(["value,class\n", *rows, f"{UNKNOWN},ignore\n"]))
-    unused = {name: whole_things(fmd, name, rng) for name in dict.fromkeys(THINGS)}
-    for number in range(count):
-        material = THINGS[number % len(THINGS)]
-        thing, cover = place(*unused[material].pop(), rng)
-        picture = photograph(thing, cover, material == "Glass", rng)
-        labels = np.full(cover.shape, UNKNOWN, np.uint8)
-        labels[cv2.blur(cover, (9, 9)) > 0.99] = MATERIALS.index(material) + 1
-        labels[cv2.blur(cover, (15, 15)) < 0.01] = 0
-        quality = [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(60, 95))]
-        cv2.imwrite(str(out / f"images/{number:03}.jpg"), picture.astype(np.uint8), quality)
-        cv2.imwrite(str(out / f"labels/{number:03}.png"), labels)
+    rows = [f"{label},{name}\n" for label, name in enumerate([OTHER_NAME, *data.classes])]
+    (out / "classes.csv").write_text("".join(["value,class\n", *rows, f"{IGNORE},ignore\n"]))
+    for index, scene in enumerate(data.scenes):
+        [picture], labels = data.views(index), data.labels(index)
+        backdrop = find_backdrop(picture, data.labels_with_sets(index))
+        if backdrop is not None:
+            name = f"{scene.name.replace('/', '_')}.png"
+            Image.fromarray(picture).save(out / "images" / name, compress_level=1)
+            Image.fromarray(np.where(backdrop, np.uint8(OTHER), labels)).save(out / "labels" / name)
 
 
-def whole_things(fmd: Path, material: str, rng: np.random.Generator) -> list[tuple[Path, Path]]:
-    """Pictures and their masks. Those whose thing the frame cuts least come last."""
+def find_backdrop(picture: Picture, labels: LabelMap) -> Bool[np.ndarray, "H W"] | None:
+    """The pale, smooth regions in which no material is labelled, if they run around the frame."""
+    colours = cv2.cvtColor(picture.astype(np.float32) / 255, cv2.COLOR_RGB2Lab)
+    grey = cv2.GaussianBlur(2.55 * colours[..., 0], (0, 0), 1.5)
+    slope = cv2.dilate(np.hypot(*np.gradient(grey)), np.ones((5, 5), np.uint8))
+    chroma = np.hypot(colours[..., 1], colours[..., 2])
+    blank = (slope < STEEPEST_SHADING) & (chroma < MOST_CHROMA) & (colours[..., 0] > DARKEST)
 
-    def share_of_the_frame(mask: Path) -> float:
-        inside = cv2.imread(str(mask), cv2.IMREAD_GRAYSCALE) > 127
-        return np.r_[inside[2], inside[-3], inside[:, 2], inside[:, -3]].mean()
-
-    masks = rng.permutation(sorted((fmd / "mask" / material.lower()).iterdir())).tolist()
-    masks.sort(key=share_of_the_frame, reverse=True)
-    return [(next((fmd / "image" / material.lower()).glob(f"{m.stem}.*")), m) for m in masks]
-
-
-def place(picture: Path, mask: Path, rng: np.random.Generator) -> tuple[Colours, Plane]:
-    """The thing and how much of each pixel it covers, at a random size, angle and place."""
-    colours = cv2.imread(str(picture)).astype(np.float32)
-    inside = cv2.imread(str(mask), cv2.IMREAD_GRAYSCALE) > 127
-    centre = np.argwhere(inside).mean(0)[::-1]
-    scale = np.sqrt(rng.uniform(0.2, 0.7) ** 2 * HEIGHT * WIDTH / inside.sum())
-    matrix = cv2.getRotationMatrix2D(centre.tolist(), rng.normal(0, 50), min(scale, 1.5))
-    matrix[:, 2] += rng.normal(0.5, 0.1, 2) * (WIDTH, HEIGHT) - centre
-    thing, cover = (
-        cv2.warpAffine(part, matrix, (WIDTH, HEIGHT)) for part in (colours, inside.astype("f4"))
-    )
-    return thing, cv2.erode(cv2.GaussianBlur(cover, (0, 0), 0.8), None)
-
-
-def photograph(thing: Colours, cover: Plane, is_clear: bool, rng: np.random.Generator) -> Colours:
-    """The thing on a pale board, under uneven light, with its shadow and the camera's noise."""
-    clouds = cv2.resize(rng.normal(size=(3, 4)), (WIDTH, HEIGHT), interpolation=cv2.INTER_CUBIC)
-    light = np.minimum(1 + rng.uniform(0.02, 0.16) * clouds, 1.08)
-    shift = np.c_[np.eye(2), rng.normal(0, 18, 2)]
-    shadow = cv2.warpAffine(cover, shift, (WIDTH, HEIGHT))
-    light *= 1 - rng.uniform(0.1, 0.7) * cv2.GaussianBlur(shadow, (0, 0), rng.uniform(3, 22))
-    board = light[..., None] * rng.uniform(150, 240) * rng.normal(1, 0.03, 3)
-    opacity = cover[..., None] * (rng.uniform(0.55, 1) if is_clear else 1)
-    picture = cv2.GaussianBlur(opacity * thing + (1 - opacity) * board, (0, 0), rng.uniform(0.3, 1))
-    return (picture + rng.normal(0, rng.uniform(0, 1.5), picture.shape)).clip(0, 255).round()
+    _, regions = cv2.connectedComponents(blank.astype(np.uint8))
+    areas = np.bincount(regions.ravel()) / regions.size
+    named = np.bincount(regions[(labels != IGNORE) & (labels != OTHER)], minlength=len(areas))
+    backdrop = blank & ((areas > 0.02) & (named == 0))[regions]
+    frame = np.r_[backdrop[4], backdrop[-5], backdrop[:, 4], backdrop[:, -5]]
+    return backdrop if backdrop.mean() > LEAST_AREA and frame.mean() > LEAST_OF_THE_FRAME else None
 
 
 if __name__ == "__main__":
