@@ -97,12 +97,14 @@ def score_maps(mapper: Mapper, classes: tuple[str, ...], selection: Selection) -
     confidences, hits = np.zeros((2, _CONFIDENCE_BINS + 1))
     for index in with_progress(selection.indices, "Scoring"):
         (labels, confidence), truth = mapper(index), truth_of(index)
+        main = main_material(area_shares(labels, classes))
+        labels = selection.as_the_data_names(index, labels)
         if not (matrix := metrics.confusion(truth, labels, len(classes) + 1)).any():
             continue
         matrices.append(SparseConfusion(matrix.reshape(1, -1)))
         accuracies[index] = metrics.accuracy(matrix)
         if (areas := matrix[1:].sum(1)).any():
-            named.append(main_material(area_shares(labels, classes)) == classes[areas.argmax()])
+            named.append(main == classes[areas.argmax()])
         if confidence is None:
             continue
         confidence = confidence[truth != IGNORE].astype(np.float32)

@@ -11,7 +11,7 @@ from fcm_jax.data.scenes import SceneSet
 from fcm_jax.errors import InputError
 from fcm_jax.evaluation.options import SplitName
 from fcm_jax.inference.trained import TrainedModel, TrainedRun
-from fcm_jax.lightfield.types import IGNORE, OTHER
+from fcm_jax.lightfield.types import IGNORE, OTHER, LabelMap
 from fcm_jax.text import format_count, format_list, normalize_name
 
 
@@ -24,6 +24,11 @@ class Selection:
     seen: tuple[str, ...] = ()
     """Scenes of the data that the model trained or validated on, whether scored or not."""
     notes: tuple[str, ...] = ()
+
+    def as_the_data_names(self, index: int, predicted: LabelMap) -> LabelMap:
+        """A scene's map, with "other" for each class of the model that its source lacks."""
+        known = self.label_ids[np.flatnonzero(~self.scenes.lacks(index))]
+        return np.where(np.isin(predicted, known), predicted, np.uint8(OTHER))
 
 
 def select(model: TrainedModel, scenes: SceneSet, side: SplitName) -> Selection:
@@ -74,6 +79,10 @@ def select_for(
     if unknown:
         notes.append(
             f"The model has no such class, so these are left out: {format_list(unknown, 12)}."
+        )
+    if extra := match_classes(classes, scenes.classes)[1]:
+        notes.append(
+            f'In maps, classes that the data lacks count as "other": {format_list(extra)}.'
         )
     if bare := sum(not scenes.scenes[i].has_mask for i in indices):
         notes.append(

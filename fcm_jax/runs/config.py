@@ -52,6 +52,8 @@ class TrainingRecipe:
     """Whether the model gets `dropout_seeds` in training, one for each example."""
     noise_tolerance: float = 0.0
     """The q of generalised cross-entropy (Zhang and Sabuncu 2018); 0 is plain cross-entropy."""
+    detail: int | None = None
+    """Cells along the longer side of a training picture. None is as many as its map has."""
     calibrate: bool = False
     """Whether each validation also finds the temperature for that step's probabilities."""
     vary_camera: bool = False

@@ -1,5 +1,6 @@
 """Batches as a pure function of the step, so that any host at any time builds the same ones."""
 
+import dataclasses
 import functools
 import logging
 from collections.abc import Iterable, Iterator
@@ -13,8 +14,10 @@ from fcm_jax import cache
 from fcm_jax.data.sampling.augmentation import vary_cameras
 from fcm_jax.data.sampling.resident import ResidentScenes, can_address, resident_bytes
 from fcm_jax.data.sampling.windows import Sampler
+from fcm_jax.errors import InputError
 from fcm_jax.inference.inputs import Inputs, make_extractor
 from fcm_jax.models.backend import micro_batch_limit
+from fcm_jax.models.config import fixed_detail
 from fcm_jax.training.cluster import BatchLayout
 from fcm_jax.training.plan import Plan
 from fcm_jax.training.steps import MicroBatch, local_sharding
@@ -35,7 +38,9 @@ class Feed:
         self._slots = BatchLayout.of(
             self._recipe.batch_size, micro_batch_limit(memory)
         ).local_slots()
-        self._sharding = local_sharding()
+        self._sharding, self._lacking = local_sharding(), None
+        if model.task == "segment" and any(plan.scenes.lacking):
+            self._lacking = np.array([plan.scenes.lacks(i) for i in range(len(plan.scenes.scenes))])
 
     def __len__(self) -> int:
         return len(self._sampler.grid)
@@ -81,8 +86,10 @@ class Feed:
             if seeds is not None:
                 inputs |= self._random_inputs(inputs, seeds[rows].reshape(slots.shape))
             targets = targets.reshape(*slots.shape, *targets.shape[1:])
-            micro_batches.append(jax.device_put(MicroBatch(inputs, targets), self._sharding))
-        return micro_batches
+            scenes = places[:, 0].reshape(slots.shape)
+            lacking = None if self._lacking is None else self._lacking[scenes]
+            micro_batches.append(MicroBatch(inputs, targets, lacking))
+        return jax.device_put(micro_batches, self._sharding)
 
     def _random_inputs(
         self, inputs: dict[str, Any], seeds: UInt32[np.ndarray, "D B"]
@@ -100,6 +107,10 @@ def make_feeds(plan: Plan) -> tuple[Feed, Feed]:
     extractor = (
         make_extractor(plan.config.model, plan.backbone, cache.Cache()) if plan.backbone else None
     )
+    if (cells := plan.config.recipe.detail) is not None:
+        if not (extractor and plan.config.model.learns_from_points):
+            raise InputError("--detail is for training the segmenter. Leave it out.")
+        extractor = dataclasses.replace(extractor, detail=fixed_detail(cells))
     windows = np.concatenate([plan.train.grid, plan.validation.grid])
     inputs = Inputs(plan.config.model, extractor, plan.scenes.views, windows, plan.train.size)
     indices = np.unique(windows[:, 0]).tolist()

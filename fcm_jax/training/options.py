@@ -65,6 +65,9 @@ class TrainOptions(RunOptions):
     """What FCM's CNN reads of the outer views. Unset: aligned; views is the paper's network."""
     emphasis: float | None = None
     """How much FCM amplifies the differences of its features. A new run takes --encoder views."""
+    detail: int | None = None
+    """Cells along the longer side at which the segmenter learns. Fewer are quicker, and its maps
+    keep their own detail. Unset: 24, 32 or 48, by the picture's size."""
     batch_size: int | None = None
     """Over all devices. Unset: 64 patches, 4 to 16 crops, or 256 pixels for the segmenter."""
     epochs: int | None = None

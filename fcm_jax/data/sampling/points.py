@@ -33,8 +33,9 @@ class Points:
 def draw_points(scenes: SceneSet, indices: Sequence[int], training: bool) -> Points:
     """Draws pixels so that the scenes of a source weigh the same, however much of each is labelled.
 
-    A source weighs as the square root of the number of its labels, so a large set of few classes
-    does not drown a small one of many. For training, rare classes are drawn more often.
+    Each label of each scene is one piece of evidence. A source weighs a little less than in
+    proportion to those, so a large one does not drown a small one. For training, rare classes are
+    drawn somewhat more often: a full balance makes a model see them where they are not.
     """
     labels = len(scenes.members)
     pixels = np.array([scenes.label_counts(index) for index in indices]).reshape(-1, labels)
@@ -43,10 +44,10 @@ def draw_points(scenes: SceneSet, indices: Sequence[int], training: bool) -> Poi
     weights = pixels / np.maximum(pixels.sum(1, keepdims=True), 1)
     datasets = np.array([scenes.scenes[index].dataset for index in indices])
     for rows in (datasets == dataset for dataset in np.unique(datasets)):
-        weights[rows] *= np.sqrt(weights[rows].any(0).sum()) / max(weights[rows].sum(), 1)
+        weights[rows] *= np.count_nonzero(weights[rows]) ** 0.75 / max(weights[rows].sum(), 1)
     if training:
         singles = len(scenes.classes) + 1
-        weights[:, :singles] *= class_weights(weights[:, :singles].sum(0))
+        weights[:, :singles] *= np.sqrt(class_weights(weights[:, :singles].sum(0)))
     total = max(_PER_SCENE[training] * len(indices), _FEWEST[training])
     counts = np.ceil(total * weights / weights.sum()).astype(int)
 
