@@ -12,7 +12,7 @@ from jaxtyping import Float
 from fcm_jax.data.patches import grid_patches
 from fcm_jax.evaluation.selection import Selection
 from fcm_jax.inference.network import Network
-from fcm_jax.inference.prediction import Cells, Prediction, area_shares, main_material
+from fcm_jax.inference.prediction import Cells, Prediction, main_subject
 from fcm_jax.lightfield.geometry import centre_of
 from fcm_jax.lightfield.palette import display_palette
 from fcm_jax.lightfield.types import IGNORE, LabelMap, Picture, Views
@@ -97,7 +97,7 @@ def score_maps(mapper: Mapper, classes: tuple[str, ...], selection: Selection) -
     confidences, hits = np.zeros((2, _CONFIDENCE_BINS + 1))
     for index in with_progress(selection.indices, "Scoring"):
         (labels, confidence), truth = mapper(index), truth_of(index)
-        main = main_material(area_shares(labels, classes))
+        main = main_subject(labels, classes)
         labels = selection.as_the_data_names(index, labels)
         if not (matrix := metrics.confusion(truth, labels, len(classes) + 1)).any():
             continue

@@ -18,6 +18,7 @@ from fcm_jax.inference.regions import Region, find_regions, selected_pixels
 from fcm_jax.lightfield.types import OTHER, OTHER_NAME, LabelMap, Picture
 
 _MIN_MATERIAL_SHARE = 0.05
+_SUBJECT_SPREAD = 0.25  # a standard deviation, as a share of the side
 _CONTENDER = (
     0.5  # of the leader's probability, which a class must reach in some cell to win a pixel
 )
@@ -128,8 +129,8 @@ class Prediction:
 
     @property
     def material(self) -> str:
-        """The material that covers most pixels, or "other" if none covers a twentieth of them."""
-        return main_material(self.shares)
+        """The main subject's material, or "other" if no material has a twentieth of the weight."""
+        return main_subject(self.labels, self.classes, self.opaque)
 
     @functools.cached_property
     def regions(self) -> list[Region]:
@@ -202,6 +203,26 @@ def area_shares(labels: UInt8[np.ndarray, "..."], classes: Sequence[str]) -> dic
     counts = np.sum([np.bincount(part, minlength=len(names)) for part in parts], 0)
     order = np.argsort(-counts, kind="stable")
     return {names[label]: float(counts[label] / labels.size) for label in order}
+
+
+def centre_weights(rows: int, columns: int) -> Float32[np.ndarray, "rows columns"]:
+    """How likely each place is to show a picture's subject: a Gaussian that sums to 1."""
+    y, x = ((np.arange(length) + 0.5) / length - 0.5 for length in (rows, columns))
+    weights = np.exp(-(y[:, None] ** 2 + x**2) / (2 * _SUBJECT_SPREAD**2))
+    return (weights / weights.sum()).astype(np.float32)
+
+
+def main_subject(
+    labels: LabelMap, classes: Sequence[str], opaque: Bool[np.ndarray, "H W"] | None = None
+) -> str:
+    """The material with the most area, where the middle of the picture counts most."""
+    sample = (slice(None, None, max(1, min(labels.shape) // 128)),) * 2
+    weights = centre_weights(*labels[sample].shape)
+    if opaque is not None and opaque[sample].any():
+        weights *= opaque[sample]
+    totals = np.bincount(labels[sample].ravel(), weights.ravel() / weights.sum())
+    names = (OTHER_NAME, *classes)
+    return main_material({names[label]: totals[label] for label in np.argsort(-totals)})
 
 
 def main_material(shares: dict[str, float]) -> str:

@@ -17,6 +17,7 @@ from fcm_jax.data.duplicates import KnownScenes
 from fcm_jax.data.scenes import Scene, Source
 from fcm_jax.errors import InputError
 from fcm_jax.inference.forward import Batch, CellOutputs
+from fcm_jax.inference.prediction import centre_weights
 from fcm_jax.inference.trained import TrainedModel
 from fcm_jax.lightfield.types import OTHER_NAME, Picture, Views
 from fcm_jax.pretrained import traced
@@ -111,7 +112,12 @@ def _keep_the_winner(
     """The picture's scores, with as much local variation as leaves its class clearly commonest."""
     strengths = 0.5 ** np.arange(6, dtype=np.float32)
     classes, trials = np.arange(local.shape[-1]), scores + strengths[:, None, None, None] * local
-    shares = (trials.argmax(axis=-1)[..., None] == classes).astype("float32").mean(axis=(1, 2))
+    chosen = (trials.argmax(axis=-1)[..., None] == classes).astype("float32")
     wins = (scores[0].argmax(axis=-1) == classes).astype("float32")
-    lead = (shares * wins).sum(axis=1) - (shares * (1 - wins)).max(axis=1)
-    return scores + jnp.where(lead >= _LEAD, strengths, 0).max() * local
+
+    def lead(shares: Float[Any, "trials K"]) -> Float[Any, " trials"]:
+        return (shares * wins).sum(axis=1) - (shares * (1 - wins)).max(axis=1)
+
+    as_subject = (chosen * centre_weights(*local.shape[:2])[..., None]).sum(axis=(1, 2))
+    clear = (lead(chosen.mean(axis=(1, 2))) >= _LEAD) & (lead(as_subject) >= _LEAD / 2)
+    return scores + jnp.where(clear, strengths, 0).max() * local
