@@ -95,14 +95,9 @@ def run_plan(folder: RunFolder, plan: Plan) -> TrainingOutcome:
 
 def _agree(config: RunConfig, resumed: Snapshot | None) -> Progress:
     """Checks that every host planned the leader's run, and tells each how far it has got."""
-
-    def essence(config: RunConfig) -> str:
-        digests = config.data.fingerprint, config.data.split_digest, config.backbone_fingerprint
-        return repr((config.model, config.recipe, config.stop, digests))
-
-    leaders = cluster.record_from_leader(essence(config), str)
+    leaders = cluster.record_from_leader(config, RunConfig)
     with cluster.fail_on_all_hosts():
-        if leaders != essence(config):
+        if any(leaders.differences(config)) or leaders.stop != config.stop:
             raise InputError(
                 "this host's options or data differ from those of process 0. "
                 "Run the same command on the same data everywhere."
