@@ -162,7 +162,8 @@ def test_four_devices_two_processes_and_one_device_pass_a_run_along(train, undis
     for found, expected in zip(log_lines(tmp_path), log_lines(undisturbed), strict=True):
         assert found["step"] == expected["step"]
         for name in {"loss", "validation_loss"} & expected.keys():
-            assert found[name] == pytest.approx(expected[name], rel=2e-3)
+            # Rounding errors grow as the loss falls, so the bound is not relative to it.
+            assert found[name] == pytest.approx(expected[name], abs=3e-3)
 
 
 def test_a_run_of_format_1_resumes_on_hosts_with_no_shared_disk(tmp_path):
