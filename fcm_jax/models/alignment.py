@@ -5,7 +5,10 @@ squares remove what the camera could explain: the rest of that shift, and a view
 All steps are small matrix products, which run inside a network and are exported with it.
 """
 
+import functools
+
 import einops
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, UInt8
@@ -24,47 +27,58 @@ _SAMPLES = np.arange(0.5, _BLOCK, 2, dtype=np.float32)
 """Where a block is read along each axis: between every two pixels."""
 
 
-def aligned_changes(views: UInt8[Array, "B views H W 3"]) -> UInt8[Array, "B views H/2 W/2 3"]:
-    """For each view of the slices, a picture in which grey stands for a flat, matte surface.
+def aligned_changes(views: UInt8[Array, "B views H W 3"]) -> UInt8[Array, "B views h w 3"]:
+    """A picture of half the size for each view of the slices. A flat, matte surface is grey in it.
 
-    The channels are the view's own change, the change that all views predict for it, and relief.
+    Its channels are the view's change of brightness, its change of chroma, and the relief.
     """
     _, count, height, width, _ = views.shape
     n = (count + 3) // 4
     offsets = (view_positions(n) - n // 2).astype(np.float32)
-    blocks = _cut_blocks((views[..., 0].astype(jnp.float32) + views[..., 1] + views[..., 2]) / 3)
-    disparity = _best_disparity(blocks, n)[..., None, None]
+    red, green, blue = (views[..., channel].astype(jnp.float32) for channel in range(3))
+    grey = _cut_blocks((red + green + blue) / 3)
+    chroma = _cut_blocks((jnp.abs(red - green) + jnp.abs(green - blue) + jnp.abs(blue - red)) / 2)
+    disparity = _best_disparity(grey, n)[..., None, None]
     down, across = (_gaussian(_SAMPLES + disparity * offset[:, None]) for offset in offsets.T)
-    aligned = down @ blocks @ across.mT
+    aligned = jnp.stack([down @ blocks @ across.mT for blocks in (grey, chroma)])
 
     # Near the picture's edge, a view that has moved is out of sight, or its blur is.
     shift = (n // 2) * jnp.abs(disparity)
     seen = jnp.clip(_distance_to_edge(height, width) - shift - jnp.minimum(2 * shift, 1.5), 0, 1)
-    brightness, slopes, curvature = _derivatives(blocks[..., count // 2, :, :])
+    brightness, slopes, curvature = _derivatives(grey[..., count // 2, :, :])
     causes = [jnp.ones_like(brightness), brightness, *slopes, curvature]
     changes = _unexplained(aligned - aligned.mean(-3, keepdims=True), causes, seen)
 
-    # A filter across the views, at each pixel: the change for one step down and one across.
-    per_step = jnp.einsum("va,...vyx->a...yx", offsets / (offsets**2).sum(0), changes)
-    predicted = jnp.einsum("va,a...yx->...vyx", offsets, per_step)
+    pictures = jnp.stack([_to_levels(x) for x in _channels(changes, slopes, offsets)], -1)
+    pictures = einops.rearrange(pictures, "b i j v y x c -> b v (i y) (j x) c")
+    return pictures[:, :, : height // 2, : width // 2]
+
+
+def _channels(
+    changes: Float[Array, "2 ... views 8 8"], slopes: tuple[Array, Array], offsets: np.ndarray
+) -> list[Array]:
+    """Chroma and relief are faint, so they come from a line through all views at each pixel."""
+    fit = offsets / (offsets**2).sum(0)
+    grey_per_step, chroma_per_step = jnp.einsum("va,c...vyx->ca...yx", fit, changes)
+    chroma = jnp.einsum("va,a...yx->...vyx", offsets, chroma_per_step)
     contrast = _smooth(slopes[0] ** 2 + slopes[1] ** 2)[..., None, :, :]
-    motion = -_smooth(per_step[0] * slopes[0] + per_step[1] * slopes[1])[..., None, :, :]
+    motion = -_smooth(grey_per_step[0] * slopes[0] + grey_per_step[1] * slopes[1])[..., None, :, :]
     relief = _RELIEF_GAIN * motion / (contrast + _FAINT_SLOPE**2)
     # At a steep edge, the smallest flaw of a camera makes a large change.
     weight = 1 / jnp.sqrt(1 + contrast / _STEEP_SLOPE**2)
-    channels = jnp.broadcast_arrays(weight * changes, weight * predicted, relief)
-    pictures = jnp.stack([_to_levels(channel) for channel in channels], -1)
-    pictures = einops.rearrange(pictures, "b i j v y x c -> b v (i y) (j x) c")
-    return pictures[:, :, : (height + 1) // 2, : (width + 1) // 2]
+    return jnp.broadcast_arrays(weight * changes[0], weight * chroma, relief)
 
 
-def _cut_blocks(grey: Float[Array, "B views H W"]) -> Float[Array, "B i j views 32 32"]:
+def _cut_blocks(plane: Float[Array, "B views H W"]) -> Float[Array, "B i j views 32 32"]:
     """Each block with its border. The picture's last row or column stands for what lies beyond."""
-    span = np.arange(-_BORDER, _BLOCK + _BORDER)
-    rows, columns = (
-        np.clip(np.arange(0, size, _BLOCK)[:, None] + span, 0, size - 1) for size in grey.shape[2:]
-    )
-    return einops.rearrange(grey[:, :, rows][..., columns], "b v i y j x -> b i j v y x")
+    for axis in (-2, -1):
+        size, part = plane.shape[axis], functools.partial(jax.lax.slice_in_dim, axis=axis)
+        # Not `jnp.pad`, whose edge mode the ONNX converter gets wrong.
+        before = part(plane, 0, 1).repeat(_BORDER, axis)
+        after = part(plane, size - 1, size).repeat(_BORDER + -size % _BLOCK, axis)
+        padded, side = jnp.concatenate([before, plane, after], axis), _BLOCK + 2 * _BORDER
+        plane = jnp.stack([part(padded, at, at + side) for at in range(0, size, _BLOCK)], -4)
+    return plane
 
 
 def _distance_to_edge(height: int, width: int) -> Float[np.ndarray, "i j 8 8"]:

@@ -20,8 +20,6 @@ MAX_EMPHASIS = 64
 MAX_DETAIL = 96
 HALO = (1, 2)
 """Feature cells at the start and the end of an axis that the CNN's zero padding reaches."""
-ALIGNMENT_HALO = 24
-"""Pixels at each end of an axis whose alignment may depend on where the picture is cut."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -122,8 +120,14 @@ class ModelConfig:
     @property
     def margin(self) -> int:
         """Pixels that the dense form reads on each side of the cells it labels."""
-        of_cnn = (self.patch_size + sum(HALO) * self.stride - self.cell) // 2
-        return of_cnn + (ALIGNMENT_HALO if self.aligns else 0)
+        return (self.patch_size + sum(HALO) * self.stride - self.cell) // 2 + self.alignment_halo
+
+    @property
+    def alignment_halo(self) -> int:
+        """Pixels that only alignment reads: one of its blocks, or two if a tile may end in one."""
+        if not self.aligns:
+            return 0
+        return 16 if self.stride >= 8 else 32
 
     def memory(self, window: int) -> int:
         """What an example `window` pixels wide takes, in pixels of FCM's input."""

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, UInt8
 
-from fcm_jax.models.config import ALIGNMENT_HALO, HALO, ModelConfig
+from fcm_jax.models.config import HALO, ModelConfig
 from fcm_jax.models.correlation import correlate, window_means
 from fcm_jax.models.fcm import FCM
 from fcm_jax.models.spec import ModelSpec
@@ -28,8 +28,8 @@ class DenseFCM(FCM):
         centre, changes = super().inputs(views)
         if not (self.trim and self.config.aligns):
             return centre, changes
-        # The changes may have half the resolution.
-        edge, fewer = ALIGNMENT_HALO, ALIGNMENT_HALO * changes.shape[2] // centre.shape[2]
+        edge = self.config.alignment_halo
+        fewer = edge // 2 if self.halves else edge
         return centre[:, :, edge:-edge, edge:-edge], changes[:, :, fewer:-fewer, fewer:-fewer]
 
     def project(self, maps: Float[Array, "B views h w C"]) -> Float[Array, "B views y x gates"]:
@@ -64,5 +64,5 @@ def _recipe(config: ModelConfig) -> dict[str, Any]:
     return {"full_rate_inputs": None} if config.views == 1 else {}
 
 
-_DEFAULTS = {"emphasis": 1.0, "encoder": "differences"}
+_DEFAULTS = {"emphasis": 1.0, "encoder": "aligned"}
 SPECS = (ModelSpec("fcm", FCM, DenseFCM, converts=True, defaults=_DEFAULTS, recipe=_recipe),)

@@ -5,6 +5,7 @@ from typing import Any
 import chex
 import einops
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Shaped, UInt8
 
@@ -16,6 +17,7 @@ from fcm_jax.models.initializers import gate_bias, gate_kernel, merge_kernel, po
 from fcm_jax.models.layers import GATES, BiLSTM, ShallowCNN
 
 _DIFFERENCE_GAIN = 4  # neighbouring views differ by a few grey levels
+_ENERGY_GAIN = {"differences": 2, "aligned": 16}  # what alignment leaves is smaller
 _LARGE_MAP = 8  # features along a side of the patch
 
 
@@ -94,7 +96,7 @@ class FCM(Model):
         """Not in the paper: equation 5 for the centre, plus the texture of each view's change."""
         centre, changes = self.inputs(views)
         maps = self.difference_cnn(changes).astype(jnp.float32)
-        energy = jnp.log1p(2 * self.pool(maps))
+        energy = jnp.log1p(_ENERGY_GAIN[self.config.encoder] * self.pool(maps))
         # The channels rise and fall together, which would leave the rest slow to be learnt.
         gates = self.difference_gates(energy - 0.8 * energy.mean(-1, keepdims=True)).swapaxes(0, 1)
         return gates + self.encode(centre) if self.appearance else gates
@@ -104,7 +106,8 @@ class FCM(Model):
         centre = views[:, views.shape[1] // 2, None]
         if not self.config.aligns:
             return centre, amplified_differences(views)
-        changes = aligned_changes(views)
+        with jax.default_matmul_precision("highest"):  # changes are a fraction of a grey level
+            changes = aligned_changes(views)
         return centre, changes if self.halves else changes.repeat(2, 2).repeat(2, 3)
 
     def pool(self, maps: Float[Array, "B views h w C"]) -> Float[Array, "B views ... C"]:

@@ -48,5 +48,5 @@ def _standardise(features: Float[Array, "... C"]) -> Float[Array, "... C"]:
 
 
 # Materials differ in textures that are finer than the backbone's tokens, so patches are enlarged.
-_DEFAULTS = {"backbone": "dinov2-small", "zoom": 1.3, "encoder": "differences"}
+_DEFAULTS = {"backbone": "dinov2-small", "zoom": 1.3, "encoder": "aligned"}
 SPECS = (ModelSpec("two-stream", TwoStream, TwoStream, backbone="frozen", defaults=_DEFAULTS),)

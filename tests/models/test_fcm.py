@@ -199,6 +199,7 @@ def test_emphasis_acts_as_if_the_views_differed_that_much_more():
         ModelConfig(),
         ModelConfig(views=3, layers=2, patch_size=16, emphasis=3),
         ModelConfig(views=5, patch_size=48, encoder="differences"),
+        ModelConfig(views=3, layers=1, patch_size=6, encoder="aligned"),
     ],
 )
 def test_the_dense_form_gives_the_patch_logits_on_a_lone_patch(config):
@@ -209,6 +210,16 @@ def test_the_dense_form_gives_the_patch_logits_on_a_lone_patch(config):
     assert dense.logits.shape == (2, 1, 1, 12)
     assert_close(dense.logits[:, 0, 0], patch.logits)
     assert_close(dense.features[:, 0, 0], patch.features)
+
+
+@pytest.mark.parametrize(("layers", "patch_size"), [(2, 8), (3, 24)])
+def test_an_aligned_cell_does_not_depend_on_where_its_tile_was_cut(layers, patch_size):
+    config = ModelConfig("fcm", "segment", 3, layers, patch_size, encoder="aligned")
+    size = 16 + 2 * config.margin
+    model, views = build_model(config, 4), random_views(config, 1, size + 32)
+    apply, variables = jax.jit(model.apply), {"params": random_params(model, views)}
+    tile = apply(variables, views[:, :, 16:-16, 16:-16]).logits
+    assert_close(tile, apply(variables, views).logits[:, 1:-1, 1:-1], 1e-3)
 
 
 def test_the_dense_form_pools_the_differences_of_each_cells_own_patch():

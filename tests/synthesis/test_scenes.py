@@ -87,13 +87,25 @@ def test_mean_colour_does_not_give_the_class_away():
 
 def test_twins_share_their_central_view_and_only_the_print_is_flat():
     assert class_names(TWINS) == ("Print", "Solid")
-    scenes = list(render_scenes(TWINS, CROSS))
+    scenes = list(render_scenes(dataclasses.replace(TWINS, vary_camera=False), CROSS))
     for flat, solid in zip(scenes[: TWINS.scenes], scenes[TWINS.scenes :], strict=True):
         assert (flat.labels == 1).all() and (solid.labels == 2).all()
         np.testing.assert_array_equal(flat.views[0], solid.views[0])
         for view in (1, 2):
             rest = [left_after_flat_alignment(s.views[0], s.views[view]) for s in (flat, solid)]
             assert rest[0] < min(2, rest[1] / 2)
+
+
+def test_a_varied_camera_moves_both_twins_alike_and_as_their_disparity_says():
+    prints, solids = np.split(np.array(list(render_scenes(TWINS, CROSS))), 2)
+    for flat, solid in zip(prints, solids, strict=True):
+        np.testing.assert_array_equal(flat.views[0], solid.views[0])
+        assert np.median(solid.disparity_map - flat.disparity_map) == pytest.approx(0, abs=0.01)
+        first, second = (cv2.cvtColor(view, cv2.COLOR_RGB2GRAY) for view in flat.views[:2])
+        _, warp = cv2.findTransformECC(first, second, np.eye(2, 3, dtype="f4"), cv2.MOTION_AFFINE)
+        shift = warp[0] @ [31.5, 31.5, 1] - 31.5
+        assert shift / 3 == pytest.approx(flat.disparity_map.mean(), abs=0.06)
+    assert np.ptp([flat.disparity_map.mean() for flat in prints]) > 0.5
 
 
 def test_outer_views_of_twins_are_equally_bright_and_sharp():

@@ -58,7 +58,7 @@ def test_the_stored_run_outranks_the_parent_and_a_flag_outranks_both(parent):
 
 @pytest.mark.parametrize(
     ("text", "encoder"),
-    [("", "differences"), ("--preset paper", "views"), ("--emphasis 6", "views")],
+    [("", "aligned"), ("--preset paper", "views"), ("--emphasis 6", "views")],
 )
 def test_the_papers_network_is_kept_where_it_is_asked_for(text, encoder):
     assert merge_model(flags(text), None, None)[0].encoder == encoder
