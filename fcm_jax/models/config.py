@@ -44,6 +44,8 @@ class ModelConfig:
     or what is left of those once the views are aligned."""
     angular_filters: int | None = None
     """Outputs of the angular filter, each with a ReLU. None is a linear filter with three."""
+    smoothing: bool = False
+    """Whether the segmenter averages its logits over nearby cells that look alike."""
 
     def __post_init__(self) -> None:
         spec = self.spec

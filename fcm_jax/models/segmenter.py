@@ -13,6 +13,7 @@ import einops
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, UInt8, UInt32
 
 from fcm_jax.models.base import FEATURES, Outputs
@@ -23,6 +24,8 @@ from fcm_jax.models.two_stream import TwoStream
 BACKBONE = "dinov2-base-registers"
 SCENE_WEIGHT = 3.0
 _DROPOUT = 0.5
+_LIKENESS_SCALE = 0.12  # the drop in cosine at which a neighbour counts e times less
+_REACH = 2  # cells
 
 
 class Segmenter(TwoStream):
@@ -51,7 +54,25 @@ class Segmenter(TwoStream):
         self.sow("auxiliary_logits", "cell", own)
         self.sow("auxiliary_logits", "scene", jnp.broadcast_to(scene, own.shape))
         vote = jax.lax.stop_gradient(nn.softmax(scene))
-        return Outputs(own + SCENE_WEIGHT * nn.sigmoid(gate) * vote, features)
+        logits = own + SCENE_WEIGHT * nn.sigmoid(gate) * vote
+        smoothed = self.config.smoothing and views is None  # tiles of views would show seams
+        return Outputs(_smooth(logits, local) if smoothed else logits, features)
+
+
+def _smooth(
+    logits: Float[Array, "B y x K"], local: Float[Array, "B y x C"]
+) -> Float[Array, "B y x K"]:
+    """A bilateral filter: each cell takes the mean over the cells that are near it and like it."""
+    batch, rows, columns, channels = local.shape
+    if rows == columns == 1:  # a training example
+        return logits
+    cells = local.reshape(batch, -1, channels)
+    cosines = (cells @ cells.swapaxes(1, 2) / channels).reshape(batch, rows, columns, rows, columns)
+    y, x = (np.arange(length, dtype=np.float32) / _REACH for length in (rows, columns))
+    down, across = (y[:, None] - y) ** 2 / 2, (x[:, None] - x) ** 2 / 2
+    scores = cosines / _LIKENESS_SCALE - down[:, None, :, None] - across[:, None]
+    weights = nn.softmax(scores.reshape(batch, rows * columns, -1))
+    return (weights @ logits.reshape(batch, rows * columns, -1)).reshape(logits.shape)
 
 
 def _standardise_halves(features: Float[Array, "... C"]) -> Float[Array, "... C"]:
@@ -84,6 +105,7 @@ _DEFAULTS = {
     "task": "segment",
     "views": 1,
     "backbone": BACKBONE,
+    "smoothing": True,
     "encoder": "differences",
 }
 SPECS = (
