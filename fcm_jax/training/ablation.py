@@ -6,13 +6,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from fcm_jax import cache
 from fcm_jax.data.patches import grid_patches
 from fcm_jax.data.scenes import SceneSet
 from fcm_jax.data.sources import default_source, open_scenes
 from fcm_jax.data.splits import make_split, read_split
 from fcm_jax.errors import InputError
+from fcm_jax.evaluation import folds
 from fcm_jax.evaluation.options import EvalOptions
 from fcm_jax.evaluation.run import evaluate
+from fcm_jax.inference.trained import TrainedRun
 from fcm_jax.lightfield.geometry import most_views
 from fcm_jax.models.building import build_model
 from fcm_jax.models.config import VIEW_COUNTS
@@ -23,6 +26,7 @@ from fcm_jax.reporting import publication
 from fcm_jax.reporting.ablation_report import FILES, Result, Series, write_ablation
 from fcm_jax.runs.checkpoints import read_progress
 from fcm_jax.runs.folder import RunFolder
+from fcm_jax.runs.stored import read_model
 from fcm_jax.synthesis.config import SynthesisConfig
 from fcm_jax.training import defaults
 from fcm_jax.training.health import WATCH_STEPS, CannotLearnError
@@ -51,6 +55,11 @@ def ablate(options: AblationOptions) -> Path:
     scenes = open_scenes(data, views=1, read=options.read, synthesis=synthesis)
     synthetic = scenes.source.kind == "synthetic"
     available = 9 if synthetic else min(most_views(scene.grid) for scene in scenes.scenes)
+    if options.task == "segment":
+        if available < 3:
+            raise InputError(f"{scenes.source.location}: every scene needs 3x3 views or more.")
+        scenes = open_scenes(data, views=3, read=options.read, synthesis=synthesis)
+        return _cross_validate(options, scenes)
     variants = {variant.name: variant for variant in _variants(options, available)}
     if unknown := sorted(set(options.only) - variants.keys()):
         raise InputError(f"--only {unknown[0]}: for this data, choose from {' '.join(variants)}.")
@@ -104,6 +113,24 @@ def ablate(options: AblationOptions) -> Path:
     return write_ablation(
         options.workdir, results, failed, budget, paper_dataset=scenes.source.is_paper_dataset
     )
+
+
+def _cross_validate(options: AblationOptions, scenes: SceneSet) -> Path:
+    """The segmenter with and without the views, from one start and by one recipe."""
+    shared = given(options, "init_from", "steps", "read", "synthetic")
+    shared |= {"data": scenes.source.locations, "task": "segment"}
+    start = TrainedRun(read_model(options.init_from))
+    if not start.stored.config.model.learns_from_points:
+        raise InputError(f"--init-from {options.init_from} is no segmenter. Try shipped.")
+
+    def trained(workdir: Path, split: Path, views: int) -> TrainedRun:
+        if train(TrainOptions(workdir, split=(split,), views=views, **shared)).stopped_by:
+            raise KeyboardInterrupt
+        return TrainedRun(read_model(workdir), cache.Cache())
+
+    publication.claim(options.workdir, [folds.RECORD], "per_scene")
+    held_out = folds.deal_folds(scenes, start, options.folds)
+    return folds.compare_views(options.workdir, scenes, held_out, trained)
 
 
 def _scores(run: Path, step: int) -> dict[str, Any]:

@@ -15,6 +15,11 @@ from fcm_jax.runs.config import Preset
 from fcm_jax.synthesis.config import SynthesisConfig
 
 _COUNTS = ("batch_size", "epochs", "steps", "checkpoint_every", "decay_every", "validate_every")
+_MODEL_CHOICES = ("only", "preset", "patch_size", "views", "backbone", "frozen_backbone")
+_NOT_FOR_TASK = {
+    "patch": ("folds", "init_from"),
+    "segment": ("split", "seeds", "batch_size", *_MODEL_CHOICES),
+}
 
 SynthesisOptions: Any = as_options(
     SynthesisConfig, "What --data synthetic renders. A run resumed or started from keeps its own."
@@ -126,8 +131,20 @@ class AblationOptions(RunOptions):
     """Of the two-stream model."""
     only: tuple[str, ...] = ()
     """Run just these variants, such as fcm and two-stream."""
+    task: Task = "patch"
+    """segment asks whether the views help the segmenter, on three scribbled scenes or more."""
+    folds: int = 3
+    """For --task segment: how many groups of scenes are held out in turn."""
+    init_from: Path = Path("shipped")
+    """For --task segment: the segmenter that every run starts from."""
 
     def __post_init__(self) -> None:
+        for name in _NOT_FOR_TASK[self.task]:
+            if getattr(self, name) != getattr(AblationOptions, name):
+                flag = f"--{name.replace('_', '-')}"
+                raise InputError(f"{flag} is not for --task {self.task}. Change one of the two.")
+        if self.folds < 2:
+            raise InputError(f"--folds is {self.folds}; it must be 2 or more.")
         if not self.seeds or len(set(self.seeds)) < len(self.seeds):
             raise InputError("--seeds takes one or more different numbers.")
         if self.views not in VIEW_COUNTS:
