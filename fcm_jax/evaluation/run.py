@@ -62,7 +62,7 @@ def _evaluate_maps(options: EvalOptions, folder: Path) -> Evaluation:
     scenes = _open_given_data(options)
     out = _claim(options.out or _own_folder("maps", scenes.source, str(folder.resolve())))
     maps = GivenMaps(folder, scenes)
-    selection = select_for(maps.classes, scenes, maps.files, maps.notes)
+    selection = select_for(scenes.classes, scenes, maps.files, maps.notes)
     counts = score_maps(lambda index: (maps.labels(index), None), maps.classes, selection)
     about = {"model": f"the maps in {folder}", "task": "segment", "split": "all"}
     return _write(out, selection, maps.classes, counts, about, selection.notes)

@@ -19,6 +19,8 @@ from fcm_jax.text import format_count, format_list, normalize_name
 class Selection:
     scenes: SceneSet
     indices: tuple[int, ...]
+    classes: tuple[str, ...]
+    """The model's."""
     label_ids: UInt8[np.ndarray, " 256"]
     """The model's id for each id of the data. A class that the model lacks is ignored."""
     seen: tuple[str, ...] = ()
@@ -28,7 +30,8 @@ class Selection:
     def as_the_data_names(self, index: int, predicted: LabelMap) -> LabelMap:
         """A scene's map, with "other" for each class of the model that its source lacks."""
         known = self.label_ids[np.flatnonzero(~self.scenes.lacks(index))]
-        return np.where(np.isin(predicted, known), predicted, np.uint8(OTHER))
+        lacking = np.setdiff1d(np.arange(len(self.classes) + 1), known)
+        return np.where(np.isin(predicted, lacking), np.uint8(OTHER), predicted)
 
 
 def select(model: TrainedModel, scenes: SceneSet, side: SplitName) -> Selection:
@@ -91,7 +94,7 @@ def select_for(
     if scenes.source.seed is not None:
         which = "These" if scenes.source.kind == "synthetic" else "Some of these"
         notes.append(f"{which} scenes are synthetic. The scores say nothing of real captures.")
-    return Selection(scenes, indices, label_ids, notes=tuple(notes))
+    return Selection(scenes, indices, tuple(classes), label_ids, notes=tuple(notes))
 
 
 def match_classes(

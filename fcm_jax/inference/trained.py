@@ -17,7 +17,6 @@ from fcm_jax.lightfield.types import Picture, Views
 from fcm_jax.models.building import build_model, count_parameters, output_names
 from fcm_jax.pretrained.options import BackbonePrecision
 from fcm_jax.pretrained.spec import Params
-from fcm_jax.runs import shipped
 from fcm_jax.runs.stored import StoredModel
 
 
@@ -57,7 +56,6 @@ class TrainedRun(TrainedModel):
         config, self.stored, self._store, self._detail = stored.config, stored, store, detail
         self.classes, self.disparity = config.classes, config.data.disparity
         self.views, self.whole_grid = config.model.views, config.model.whole_grid
-        self.notes = (shipped.NOTE,) if stored.is_shipped else ()
         self.module = build_model(config.model, len(output_names(config.model, config.classes)))
         self.params = stored.params
         self.about = {

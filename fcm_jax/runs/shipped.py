@@ -14,7 +14,6 @@ from fcm_jax.runs.progress import LogLine
 DEFAULT, SMALL = "shipped", "shipped-small"
 FOLDER = Path(__file__).with_name("weights")
 """Holds a folder for each name."""
-NOTE = "The shipped model reads the central view only. It was trained on photographs."
 _HEAD = "head.safetensors"
 
 

@@ -11,26 +11,31 @@ import fcm_jax
 from fcm_jax import Predictor
 from fcm_jax.data.sources import open_scenes
 from fcm_jax.lightfield.palette import MATERIAL_COLOURS
-from fcm_jax.runs import shipped
 from fcm_jax.runs.stored import read_model
 from tests import toys
 from tests.toys import fcm, read_json
 
+NEW_MATERIALS = "Brick Ceramic Concrete Food Hair Plaster Rubber Skin Snow Soil"
+both = pytest.mark.parametrize("name", ["shipped", "shipped-small"])
 
-def test_predict_needs_no_checkpoint_and_says_that_it_reads_one_view(tmp_path, capsys):
+
+def test_predict_needs_no_checkpoint(tmp_path):
     scene = toys.plain_scene("Wood", size=(60, 86))
     np.save(tmp_path / "scene.npy", scene)
     Image.fromarray(scene[1, 1]).save(tmp_path / "centre.png")
     inputs, out = [tmp_path / "scene.npy", tmp_path / "centre.png"], tmp_path / "out"
-    assert fcm("predict", *inputs, "--out", out, "--probabilities") == 0
-    assert capsys.readouterr().out.count("central view only") == 1
+    assert fcm("predict", *inputs, "--out", out, "--probabilities", "--center-only") == 0
 
     summary = read_json(out / "scene.json")
-    assert summary["notes"] == [shipped.NOTE, "Read as 3x3 views of 86x60 pixels (--layout array)."]
-    assert summary["labels"] == ["other", *sorted(MATERIAL_COLOURS)]
+    assert "Read as 3x3 views of 86x60 pixels (--layout array)." in summary["notes"]
     of_scene, of_centre = (np.load(out / f"{path.stem}.probabilities.npy") for path in inputs)
     np.testing.assert_array_equal(of_scene, of_centre)
     np.testing.assert_allclose(of_scene.sum(-1), 1, atol=1e-5)
+
+
+@both
+def test_the_datasets_materials_keep_their_label_ids(name):
+    assert read_model(name).config.classes == (*sorted(MATERIAL_COLOURS), *NEW_MATERIALS.split())
 
 
 def test_it_names_real_light_fields_that_it_never_saw(real_data):
@@ -39,14 +44,16 @@ def test_it_names_real_light_fields_that_it_never_saw(real_data):
         assert predictor.predict(path).material == path.parent.name
 
 
-def test_it_draws_the_regions_of_an_ordinary_photograph():
-    prediction = Predictor.load().predict(load_sample_image("china.jpg"))
+@both
+def test_it_draws_the_regions_of_an_ordinary_photograph(name):
+    prediction = Predictor.load(name).predict(load_sample_image("china.jpg"))
     places = {(60, 450): "Sky", (270, 450): "Water", (380, 480): "Foliage", (390, 100): "Foliage"}
     assert {at: prediction.classes[prediction.labels[at] - 1] for at in places} == places
 
 
-def test_blank_pictures_and_noise_are_no_material():
-    predictor, rng = Predictor.load(), np.random.default_rng(99)
+@both
+def test_blank_pictures_and_noise_are_no_material(name):
+    predictor, rng = Predictor.load(name), np.random.default_rng(99)
     for picture in (np.full((224, 224, 3), 255), rng.integers(0, 256, (224, 224, 3))):
         assert predictor.predict(picture.astype(np.uint8)).material == "other"
 
