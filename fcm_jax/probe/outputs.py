@@ -17,9 +17,10 @@ from fcm_jax.probe.scores import DEFINITIONS, Scores
 from fcm_jax.probe.splits import Sides
 from fcm_jax.probe.svm import Fit
 from fcm_jax.probe.variants import ProbeVariant
+from fcm_jax.reporting.evaluation_report import Example
 from fcm_jax.reporting.maps import thumbnail
 from fcm_jax.reporting.metrics import class_accuracy
-from fcm_jax.reporting.probe_report import BESIDE_THE_REPORT, Mistake, write_probe_report
+from fcm_jax.reporting.probe_report import BESIDE_THE_REPORT, write_probe_report
 from fcm_jax.reporting.publication import claim
 from fcm_jax.runs.classifier import Classifier, save_classifier
 
@@ -121,7 +122,7 @@ def _predictions(sides: Sides, trial: Trial) -> dict[str, Any]:
     return {"classes": classes, "train": [str(item.path) for item in sides.train], "test": tested}
 
 
-def _mistakes(sides: Sides, trial: Trial) -> list[Mistake]:
+def _mistakes(sides: Sides, trial: Trial) -> list[Example]:
     classes, sharpness = trial.classifier.classes, trial.classifier.linear.sharpness
     wrong = [
         (scipy.special.softmax(sharpness * decisions).max(), int(decisions.argmax()), item)
@@ -130,6 +131,7 @@ def _mistakes(sides: Sides, trial: Trial) -> list[Mistake]:
     ]
     mistakes = []
     for probability, guess, item in sorted(wrong, key=lambda each: -each[0])[:_MISTAKES_SHOWN]:
-        picture, name = thumbnail(item.views()[0], 224), item.scene.name
-        mistakes.append(Mistake(picture, name, classes[item.label], classes[guess], probability))
+        caption = f"{classes[item.label]} taken for {classes[guess]} ({probability:.0%})"
+        picture = thumbnail(item.views()[0], 224)
+        mistakes.append(Example(f"{caption} in {item.scene.name}", (picture,)))
     return mistakes

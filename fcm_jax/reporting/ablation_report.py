@@ -12,7 +12,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from fcm_jax import storage
-from fcm_jax.reporting.page import figure_uri, write_page
+from fcm_jax.reporting.page import write_page
 from fcm_jax.reporting.paper import FIGURE_5, TABLE_I, TABLE_I_COLUMNS
 from fcm_jax.reporting.publication import (
     draw_shares,
@@ -81,7 +81,7 @@ def write_ablation(
         title="Ablations and baselines",
         by_class=by_class,
         **summary,
-        **{name: figure_uri(figure) for name, figure in figures.items()},
+        **figures,
     )
     return folder / "report.html"
 

@@ -12,7 +12,7 @@ from matplotlib.patches import Patch
 from fcm_jax.lightfield.palette import display_colours
 from fcm_jax.lightfield.types import Picture
 from fcm_jax.reporting.metrics import RESAMPLES
-from fcm_jax.reporting.page import figure_uri, picture_uri, write_page
+from fcm_jax.reporting.page import write_page
 from fcm_jax.reporting.paper import TABLE_I, TABLE_I_COLUMNS
 from fcm_jax.reporting.publication import (
     CONFUSION_FILES,
@@ -44,7 +44,7 @@ HEADLINES = {
 
 @dataclasses.dataclass(frozen=True)
 class Example:
-    """A mistaken patch, or a scene's view, truth and prediction."""
+    """A mistaken patch or picture, or a scene's view, truth and prediction."""
 
     caption: str
     pictures: tuple[Picture, ...]
@@ -78,10 +78,9 @@ def write_report(
         paper=TABLE_I if paper_dataset and not dense else None,
         paper_columns=TABLE_I_COLUMNS,
         examples=examples,
-        curves=figure_uri(curves) if curves else None,
+        curves=curves,
         resamples=RESAMPLES,
         colours=display_colours(metrics["classes"][dense:]),
-        picture_uri=picture_uri,
     )
 
 

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from fcm_jax.lightfield.geometry import central_view
 from fcm_jax.lightfield.types import LightField, Picture
 from fcm_jax.lightfield.windows import to_grey
+from fcm_jax.reporting.maps import thumbnail
 from fcm_jax.storage import replacing
 
 _LONGEST_SIDE = 1200
@@ -41,14 +42,14 @@ def draw_light_field(light_field: LightField, title: str, path: Path) -> None:
 
 def _draw_view(axes: Axes, view: Picture, title: str) -> None:
     height, width = view.shape[:2]
-    axes.imshow(_fit(view, _LONGEST_SIDE), extent=(-0.5, width - 0.5, height - 0.5, -0.5))
+    axes.imshow(thumbnail(view, _LONGEST_SIDE), extent=(-0.5, width - 0.5, height - 0.5, -0.5))
     axes.set(title=title, xlabel="x", ylabel="y")
 
 
 def _draw_grid(axes: Axes, light_field: LightField) -> None:
     rows, columns, height, width = light_field.shape[:4]
     side = max(1, _LONGEST_SIDE // max(rows, columns))
-    small = np.array([[_fit(view, side) for view in row] for row in light_field])
+    small = np.array([[thumbnail(view, side) for view in row] for row in light_field])
     framed = np.pad(small, [(0, 0), (0, 0), (1, 1), (1, 1), (0, 0)], constant_values=255)
     extent = (-0.5, columns - 0.5, rows - 0.5, -0.5)
     axes.imshow(
@@ -91,9 +92,3 @@ def _busiest_point(view: Picture) -> tuple[int, int]:
 def _stretch_around(position: int, length: int) -> slice:
     start = max(0, min(position - _SLICE_LENGTH // 2, length - _SLICE_LENGTH))
     return slice(start, min(start + _SLICE_LENGTH, length))
-
-
-def _fit(picture: Picture, side: int) -> Picture:
-    scale = min(1, side / max(picture.shape[:2]))
-    height, width = (max(1, round(scale * length)) for length in picture.shape[:2])
-    return cv2.resize(picture, (width, height), interpolation=cv2.INTER_AREA)

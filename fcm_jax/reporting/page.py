@@ -23,7 +23,7 @@ def write_page(path: Path, template: str, **context: Any) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["percent"] = percent
+    environment.filters.update(percent=percent, picture_uri=picture_uri, figure_uri=figure_uri)
     storage.write_text(path, environment.get_template(template).render(**context))
 
 

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from fcm_jax.lightfield.types import Picture
-from fcm_jax.reporting.page import figure_uri, picture_uri, write_page
+from fcm_jax.reporting.evaluation_report import Example
+from fcm_jax.reporting.page import write_page
 from fcm_jax.reporting.publication import (
     CONFUSION_FILES,
     in_percent,
@@ -31,18 +31,8 @@ BESIDE_THE_REPORT = (
 )
 
 
-class Mistake(NamedTuple):
-    """A test picture that was given the wrong class."""
-
-    picture: Picture
-    name: str
-    truth: str
-    guess: str
-    probability: float
-
-
 def write_probe_report(
-    path: Path, metrics: dict[str, Any], curves: Mapping[str, Curve], mistakes: Sequence[Mistake]
+    path: Path, metrics: dict[str, Any], curves: Mapping[str, Curve], mistakes: Sequence[Example]
 ) -> None:
     """Writes one self-contained page, and its tables and figures beside it."""
     figure = _draw_curves(curves) if curves else None
@@ -55,12 +45,7 @@ def write_probe_report(
     if figure:
         write_pdf(path.with_name("report-precision-recall.pdf"), figure)
     write_page(
-        path,
-        "probe.html",
-        title="Linear probe",
-        metrics=metrics,
-        curves=figure_uri(figure) if figure else None,
-        mistakes=[(picture_uri(mistake.picture), mistake) for mistake in mistakes],
+        path, "probe.html", title="Linear probe", metrics=metrics, curves=figure, mistakes=mistakes
     )
 
 
