@@ -16,11 +16,11 @@ def format_count(count: int, noun: str) -> str:
     return f"{count:,} {noun if count == 1 else plural}"
 
 
-def format_list(items: Iterable[object], most: int = 3) -> str:
+def format_list(items: Iterable[object], most: int = 3, separator: str = ", ") -> str:
     """The first few, and how many more there are."""
     names = [str(item) for item in items]
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + rest
+    return separator.join(names[:most]) + rest
 
 
 def normalize_name(name: str) -> str:

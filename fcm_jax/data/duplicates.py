@@ -17,6 +17,7 @@ from fcm_jax.data.scenes import Scene
 from fcm_jax.lightfield.geometry import transform_plane
 from fcm_jax.lightfield.types import Picture
 from fcm_jax.lightfield.windows import shrink
+from fcm_jax.text import format_list
 
 _MARK = "~"
 _FREQUENCIES = 16
@@ -78,11 +79,7 @@ def list_copies(scenes: Sequence[Scene]) -> list[str]:
         groups[group].append(scene.name)
     if len(groups) == 1 and len(scenes) > 1:
         return [f"all {len(scenes):,} scenes form one group of copies, so nothing can be held out"]
-    return [
-        " = ".join(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")
-        for names in groups.values()
-        if len(names) > 1
-    ]
+    return [format_list(names, separator=" = ") for names in groups.values() if len(names) > 1]
 
 
 def identifiers(scenes: Iterable[Scene]) -> tuple[str, ...]:

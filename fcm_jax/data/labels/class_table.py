@@ -42,7 +42,7 @@ class Spelling:
     def __init__(self, folders: Iterable[str]) -> None:
         self._known = _RESERVED | {normalize_name(folder): folder for folder in folders}
 
-    def __call__(self, label: str, place: object) -> str:
+    def __call__(self, label: str, place: object = "") -> str:
         """A class, or a set of them. `place` is what a message names."""
         parts = [part.strip() for part in label.split(SET_MARK)]
         names = {self._known.setdefault(normalize_name(part), part) for part in parts}

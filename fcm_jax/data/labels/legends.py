@@ -9,12 +9,12 @@ import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 
 from fcm_jax.data.folders.listing import SceneEntry
-from fcm_jax.data.labels.class_table import FOLDER_NAME, IGNORE_NAME, ClassTable
+from fcm_jax.data.labels.class_table import FOLDER_NAME, IGNORE_NAME, ClassTable, Spelling
 from fcm_jax.errors import InputError
 from fcm_jax.files.masks import BLACK, WHITE, Colour, Value
 from fcm_jax.lightfield.palette import MATERIALS, class_colours, colour_of
 from fcm_jax.lightfield.types import IGNORE, OTHER_NAME
-from fcm_jax.text import format_count, format_list, normalize_name
+from fcm_jax.text import format_count, format_list
 
 _REMEDY = "Name each id or colour in a classes.csv beside the mask folder, in lines like {}."
 _BLANK = {BLACK: OTHER_NAME, WHITE: IGNORE_NAME}
@@ -87,7 +87,7 @@ def _choose_legends(masks: Masks, folders: Sequence[str]) -> dict[SceneEntry, Le
 
 
 def standard_colours(folders: Sequence[str]) -> dict[Colour, str]:
-    names = (*_spelt(MATERIALS, folders), *folders, OTHER_NAME)
+    names = (*map(Spelling(folders), MATERIALS), *folders, OTHER_NAME)
     drawn = {colour: name for name, colour in class_colours(folders).items()}
     return drawn | {colour_of(name): name for name in names} | {WHITE: IGNORE_NAME}
 
@@ -138,7 +138,7 @@ def _choose_for_ids(masks: Masks, folders: Sequence[str]) -> Legend:
 
 def id_legends(folders: Sequence[str]) -> list[Legend]:
     orders = {"the class folders": list(folders)}
-    materials = _spelt(MATERIALS, folders)
+    materials = list(map(Spelling(folders), MATERIALS))
     if {*folders} <= {*materials}:  # The paper counts "other" as a thirteenth class.
         orders["the twelve materials"] = [*materials, OTHER_NAME]
     return [
@@ -177,12 +177,6 @@ def _is_white_on_black(values: Sequence[Value]) -> bool:
 def _is_speck(value: Value) -> bool:
     """Whether a value may be no more than JPEG's doing."""
     return value.blurred and value.share < 0.01
-
-
-def _spelt(names: Sequence[str], folders: Sequence[str]) -> list[str]:
-    """Names in the letter case of their folders."""
-    spelling = {normalize_name(folder): folder for folder in folders}
-    return [spelling.get(normalize_name(name), name) for name in names]
 
 
 def _names(legend: Legend, entry: SceneEntry, values: Sequence[Value]) -> list[str]:

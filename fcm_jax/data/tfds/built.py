@@ -26,7 +26,7 @@ from fcm_jax.files.samples import Depth
 from fcm_jax.lightfield.options import is_auto, parse_view_axes
 from fcm_jax.lightfield.palette import MATERIALS
 from fcm_jax.lightfield.parallax import correct_view_axes
-from fcm_jax.lightfield.types import LabelMap, LightField
+from fcm_jax.lightfield.types import LightField
 from fcm_jax.text import format_count
 
 NAME = "lf_material"
@@ -64,11 +64,8 @@ def find_build(folder: Path) -> Path | None:
 
 def named_build(data: str | Path) -> Path | None:
     """The build that `--data` names, if it names one."""
-    return _require_build() if data == NAME else find_build(Path(data).expanduser().resolve())
-
-
-def _require_build() -> Path:
-    """The build in `data_dir`."""
+    if data != NAME:
+        return find_build(Path(data).expanduser().resolve())
     if build := find_build(data_dir()):
         return build
     raise InputError(
@@ -170,14 +167,10 @@ class Build:
         """Puts a scene's label map into the cache. Returns its digest, or None if it has none."""
         digest = self.scenes[index]["labels"]
         if digest and not store.holds(labels_entry(digest)):
-            store.put(labels_entry(digest), self.labels(index))
-        return digest
-
-    def labels(self, index: int) -> LabelMap:
-        labels = self._picture(index, "labels", cv2.IMREAD_GRAYSCALE)
-        if digest := self.scenes[index]["labels"]:
+            labels = self._picture(index, "labels", cv2.IMREAD_GRAYSCALE)
             self._verify(index, labels, digest)
-        return labels
+            store.put(labels_entry(digest), labels)
+        return digest
 
     def _read(self, index: int, view_axes: str | None) -> reading.Reading:
         rows, columns = self.scenes[index]["grid"]
