@@ -40,9 +40,8 @@ def _run_onnx(stored: bytes, pixels: np.ndarray) -> np.ndarray:
 
 def _write_jax(function: Function, pixels: jax.ShapeDtypeStruct, about: Mapping[str, Any]) -> bytes:
     """The format has no metadata, so that follows the function's name, as JSON."""
-    exported = jax.export.export(jax.jit(function), platforms=("cpu", "cuda", "rocm", "tpu"))(
-        pixels
-    )
+    platforms = "cpu", "cuda", "rocm", "tpu"
+    exported = jax.export.export(jax.jit(function), platforms=platforms)(pixels)
     return bytes(dataclasses.replace(exported, fun_name=f"{NAME} {json.dumps(about)}").serialize())
 
 

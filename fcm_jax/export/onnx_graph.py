@@ -18,8 +18,6 @@ from onnx.numpy_helper import from_array, to_array
 from fcm_jax.errors import InputError
 
 _OPSET = 21  # which ONNX Runtime reads from version 1.18 on
-
-
 _DENSE = re.compile(rb"(\w+)(\w),\2(\w)->\1\3")  # the equation of a product with one matrix
 # Processors without VNNI add pairs of 8-bit products in 16 bits, which larger weights overflow.
 _LARGEST_WEIGHT = 64
@@ -87,63 +85,53 @@ def _widen_uint8(graphs: list[onnx.GraphProto]) -> None:
         for constant in graph.initializer:
             if constant.data_type == TensorProto.UINT8:
                 constant.CopyFrom(from_array(to_array(constant).astype("i4"), constant.name))
-    graphs[0].node.insert(0, make_node("Cast", ["pixels"], ["pixels.float"], to=TensorProto.FLOAT))
-    graphs[0].node.insert(
-        1, make_node("Cast", ["pixels.float"], ["pixels.int32"], to=TensorProto.INT32)
-    )
+    to_floats = make_node("Cast", ["pixels"], ["pixels.float"], to=TensorProto.FLOAT)
+    to_integers = make_node("Cast", ["pixels.float"], ["pixels.int32"], to=TensorProto.INT32)
+    for cast in (to_integers, to_floats):
+        graphs[0].node.insert(0, cast)
 
 
 def _quantize(graphs: list[onnx.GraphProto]) -> None:
-    """A transformer's large products in 8 bits, with a scale for each column and for each token.
-
-    Each token is divided by its largest value first. So QuantizeLinear has a constant scale, as
-    runtimes need for their 8-bit kernels, and yet no calibration on pictures is needed.
-    """
-    kernels = {
-        constant.name: to_array(constant)
-        for graph in graphs
-        for constant in graph.initializer
-        if len(constant.dims) == 2
-        and all(side >= 384 and side % 128 == 0 for side in constant.dims)
-    }
-    constants = {
-        "step": np.float32(1 / 127),
-        "zero": np.int8(0),
-        "tiny": np.float32(1e-12),
-        "last": [-1],
-    }
+    """A transformer's large products in 8 bits, with a scale for each column and for each token."""
+    stored = {constant.name: constant for graph in graphs for constant in graph.initializer}
+    added: dict[str, Any] = {}
     for graph in graphs:
         for index, node in reversed(list(enumerate(graph.node))):
-            if node.op_type != "MatMul" or node.input[1] not in kernels:
+            kernel = stored.get(node.input[1]) if node.op_type == "MatMul" else None
+            # These sizes leave out the layers that make tokens and that classify them.
+            if kernel is None or any(side < 384 or side % 128 for side in kernel.dims):
                 continue
-            (x, w), [y] = node.input, node.output
-            scales = np.abs(kernels[w]).max(0).clip(1e-12) / _LARGEST_WEIGHT
-            constants[f"{w}.int8"] = np.round(kernels[w] / scales).astype(np.int8)
-            constants[f"{w}.scales"], constants[f"{w}.zeros"] = (
-                scales,
-                np.zeros(len(scales), np.int8),
-            )
-            steps = [
-                make_node("Abs", [x], [f"{y}.abs"]),
-                make_node("ReduceMax", [f"{y}.abs", "last"], [f"{y}.max"]),
-                make_node("Max", [f"{y}.max", "tiny"], [f"{y}.scale"]),
-                make_node("Div", [x, f"{y}.scale"], [f"{y}.unit"]),
-                make_node("QuantizeLinear", [f"{y}.unit", "step", "zero"], [f"{y}.int8"]),
-                make_node("DequantizeLinear", [f"{y}.int8", "step", "zero"], [f"{y}.x"]),
-                make_node(
-                    "DequantizeLinear", [f"{w}.int8", f"{w}.scales", f"{w}.zeros"], [f"{y}.w"]
-                ),
-                make_node("MatMul", [f"{y}.x", f"{y}.w"], [f"{y}.product"]),
-                make_node("Mul", [f"{y}.product", f"{y}.scale"], [y]),
-            ]
+            scales = np.abs(to_array(kernel)).max(0).clip(1e-12) / _LARGEST_WEIGHT
+            added[f"{kernel.name}.int8"] = np.round(to_array(kernel) / scales).astype(np.int8)
+            added[f"{kernel.name}.scale"] = scales
+            added[f"{kernel.name}.zero"] = np.zeros(len(scales), np.int8)
+            steps = _int8_product(*node.input, *node.output)
             del graph.node[index]
             for step in reversed(steps):
                 graph.node.insert(index, step)
-    if not any(name.endswith(".int8") for name in constants):
+    if not added:
         raise InputError("this model has no transformer to quantise. Leave out --precision int8.")
-    graphs[0].initializer.extend(
-        from_array(np.asarray(value), name) for name, value in constants.items()
-    )
+    added |= {"step": np.float32(1 / 127), "zero": np.int8(0), "tiny": np.float32(1e-12)}
+    for name, value in (added | {"last_axis": [-1]}).items():
+        graphs[0].initializer.append(from_array(np.asarray(value), name))
+
+
+def _int8_product(x: str, w: str, y: str) -> list[onnx.NodeProto]:
+    """y = x @ w, where each token is first divided by its largest value.
+
+    So the step is constant, as runtimes need for their 8-bit kernels, with no calibration.
+    """
+    return [
+        make_node("Abs", [x], [f"{y}.abs"]),
+        make_node("ReduceMax", [f"{y}.abs", "last_axis"], [f"{y}.max"]),
+        make_node("Max", [f"{y}.max", "tiny"], [f"{y}.scale"]),
+        make_node("Div", [x, f"{y}.scale"], [f"{y}.unit"]),
+        make_node("QuantizeLinear", [f"{y}.unit", "step", "zero"], [f"{y}.int8"]),
+        make_node("DequantizeLinear", [f"{y}.int8", "step", "zero"], [f"{y}.x"]),
+        make_node("DequantizeLinear", [f"{w}.int8", f"{w}.scale", f"{w}.zero"], [f"{y}.w"]),
+        make_node("MatMul", [f"{y}.x", f"{y}.w"], [f"{y}.product"]),
+        make_node("Mul", [f"{y}.product", f"{y}.scale"], [y]),
+    ]
 
 
 def _drop_unused(graphs: list[onnx.GraphProto]) -> None:

@@ -48,33 +48,12 @@ class Predictor:
         return self.model.classes
 
     @overload
-    def predict(  # type: ignore[overload-overlap]
-        self,
-        light_field: Input,
-        *,
-        refine: bool = ...,
-        center_only: bool = ...,
-        options: ReadOptions = ...,
-    ) -> Prediction: ...
+    def predict(self, light_field: Input, **options: Any) -> Prediction: ...  # type: ignore[overload-overlap]
     @overload
-    def predict(
-        self,
-        light_field: Sequence[Input],
-        *,
-        refine: bool = ...,
-        center_only: bool = ...,
-        options: ReadOptions = ...,
-    ) -> list[Prediction]: ...
+    def predict(self, light_field: Sequence[Input], **options: Any) -> list[Prediction]: ...
     @overload
-    def predict(
-        self,
-        light_field: Iterator[Input],
-        *,
-        refine: bool = ...,
-        center_only: bool = ...,
-        options: ReadOptions = ...,
-    ) -> Iterator[Prediction]: ...
-    def predict(
+    def predict(self, light_field: Iterator[Input], **options: Any) -> Iterator[Prediction]: ...
+    def predict(  # type: ignore[misc]
         self,
         light_field: Input | Sequence[Input] | Iterator[Input],
         *,
@@ -144,13 +123,11 @@ class Predictor:
             )
         grid, positions = crop_grid(light_field, side), view_positions(side, self.model.whole_grid)
         centre_alone = side == 1 or center_only
-        notes = self.model.notes + (
-            () if centre_alone else (*self._check_parallax(grid, view_axes),)
-        )
+        of_parallax = [] if centre_alone else list(self._check_parallax(grid, view_axes))
         with _ONE_AT_A_TIME:
             centre, alignment, used = use_other_views(light_field, side, refine, center_only)
             cells = self.model.cells([centre if centre_alone else grid[*at] for at in positions])
-        notes += cells.notes
+        notes = (*self.model.notes, *of_parallax, *cells.notes)
         return Prediction(
             self.classes, centre, cells, refine, notes, alignment=alignment, views_used=used
         )
