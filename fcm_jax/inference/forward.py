@@ -57,9 +57,9 @@ class ForwardPass(abc.ABC):
         """What the batches hold, in order. None if one batch holds the whole picture."""
         return None
 
-    def cells(self, views: Views | Sequence[Picture]) -> Cells:
+    def cells(self, views: Views | Sequence[Picture], params: Params | None = None) -> Cells:
         """Class probabilities on a grid over the picture. Views are as `view_positions` lists."""
-        outputs, shape = self.run(self.prepare(views)), views[0].shape
+        outputs, shape = self.run(self.prepare(views), params), views[0].shape
         if windows := self.windows(shape):
             joined = jax.tree.map(lambda part: windows.join(part, shape), outputs)
             return Cells(joined.probabilities, joined.features, (windows.cell, windows.cell))
@@ -67,15 +67,15 @@ class ForwardPass(abc.ABC):
         rows, columns, _ = probabilities.shape
         return Cells(probabilities, features, (shape[0] / rows, shape[1] / columns))
 
-    def run(self, batches: Iterable[Batch]) -> CellOutputs:
-        """The outputs of all batches, on the host."""
+    def run(self, batches: Iterable[Batch], params: Params | None = None) -> CellOutputs:
+        """The outputs of all batches, on the host. `params` stand in for the model's own."""
+        apply, own_params = self._compiled
         results = []
         for batch in batches:
-            results.append(self._compiled(batch))
+            results.append(apply(params or own_params, batch))
             jax.block_until_ready(results[-2:-1])  # keeps the host one batch ahead, and no more
         return jax.tree.map(lambda *parts: np.concatenate(parts), *results)
 
     @functools.cached_property
-    def _compiled(self) -> Callable[[Batch], CellOutputs]:
-        apply = jax.jit(self.apply, compiler_options=compiler_options())
-        return functools.partial(apply, jax.device_put(self.params))
+    def _compiled(self) -> tuple[Callable[[Params, Batch], CellOutputs], Params]:
+        return jax.jit(self.apply, compiler_options=compiler_options()), jax.device_put(self.params)

@@ -65,6 +65,12 @@ class Inputs:
         self._scenes: dict[int, SceneFeatures] = {}
         self._patches: dict[tuple[int, ...], np.ndarray] = {}
         self.cut_views: Callable[[Places], Any] = self._cut_on_host
+        self._extractor = extractor
+        self.include(windows)
+
+    def include(self, windows: Int[np.ndarray, "P columns"]) -> None:
+        """Computes the frozen features of further windows."""
+        model, extractor, views, size = self._model, self._extractor, self._views, self._size
         if not (extractor and model.reads_features):
             return
         indices = np.unique(windows[:, 0]).tolist()

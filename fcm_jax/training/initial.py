@@ -16,6 +16,8 @@ from fcm_jax.training.feed import Feed
 from fcm_jax.training.plan import Plan
 
 _POINTS_PER_CLASS = 256
+# Compiled once for each model, since `fcm paint` starts anew after every stroke.
+_init, _apply = (jax.jit(method, static_argnums=0) for method in (Model.init, Model.apply))
 
 
 def first_snapshot(plan: Plan, model: Model, feed: Feed) -> Snapshot:
@@ -23,7 +25,7 @@ def first_snapshot(plan: Plan, model: Model, feed: Feed) -> Snapshot:
     [first, *_] = feed.training_batch(1)
     example = jax.tree.map(lambda x: np.zeros((1, *x.shape[2:]), x.dtype), first.inputs)
     key = jax.random.key(config.recipe.seed)
-    params: Params = jax.device_get(jax.jit(model.init)(key, **example)["params"])
+    params: Params = jax.device_get(_init(model, key, **example)["params"])
     if plan.backbone and "backbone" in params:
         params["backbone"] = model.starting_backbone(jax.device_get(plan.backbone.params))
     if config.parent and cluster.is_leader():
@@ -43,11 +45,11 @@ def _likeness(
 ) -> Float[np.ndarray, "old new"]:
     """The parent's mean probabilities at the training pixels of each class."""
     old = len(parent.config.classes) + 1
-    apply = jax.jit(model.clone(outputs=old).apply)
+    network, weights = model.clone(outputs=old), {"params": parent.params}
     likeness = np.full((old, model.outputs), 1 / old)
     for label in range(model.outputs):
         if len(ids := np.flatnonzero(plan.train.grid[:, 3] == label)):
             ids = ids[np.linspace(0, len(ids) - 1, _POINTS_PER_CLASS).astype(int)]
-            logits = apply({"params": parent.params}, **feed.inputs_of(ids)).logits
+            logits = _apply(network, weights, **feed.inputs_of(ids)).logits
             likeness[:, label] = jax.nn.softmax(logits).mean((0, 1, 2))
     return likeness

@@ -123,10 +123,14 @@ class Learner:
             donate_argnums=(0, 1, 2),
         )
         self._score = pmap(score, in_axes=(None, 0), out_axes=None)
+        self._blank_state, self._labels = jax.eval_shape(optimizer.init, params), len(members)
+        self.restart(params, moments, step)
 
-        state = jax.tree.map(_zeros, jax.eval_shape(optimizer.init, params))
+    def restart(self, params: Params, moments: Params | None = None, step: int = 0) -> None:
+        """Goes on from other weights of the same shapes, with nothing compiled again."""
+        state = jax.tree.map(_zeros, self._blank_state)
         state = optax.tree.set(state, count=np.int32(step), **moments or {})
-        sums = np.empty(2 + len(members), np.float32)
+        sums = np.empty(2 + self._labels, np.float32)
         totals = jax.tree.map(lambda x: _zeros(x, jax.local_device_count()), (params, sums))
         spread = local_sharding()
         # Copies, since donation overwrites its input and a CPU device may share NumPy's memory.
