@@ -38,5 +38,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/installed-for-tests: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) '.[tfds,onnx,test]'
+	$(INSTALL) '.[tfds,onnx,paint,test]'
 	touch $@ .venv/installed

@@ -8,6 +8,8 @@ import pytest
 NETWORK = (
     "export/",
     "models/test_baselines.py",
+    "paint/test_browser.py",
+    "paint/test_server.py",
     "pretrained/test_quantization.py",
     "pretrained/test_siglip2.py",
     "pretrained/test_weights.py",
@@ -29,6 +31,8 @@ SLOW = (
     "models/test_cpu_kernel.py",
     "models/test_fcm.py",
     "models/test_two_stream.py",
+    "paint/test_browser.py",
+    "paint/test_server.py",
     "pretrained/test_backbones.py",
     "pretrained/test_matconvnet.py",
     "reporting/test_publication.py",

@@ -16,6 +16,7 @@ from fcm_jax.errors import InputError, describe_error
 COMMANDS = {
     "predict": "write a material map for light fields, photographs or videos",
     "inspect": "show how a light field or a data folder is read",
+    "paint": "teach your own classes with a brush, in the browser",
     "views": "write the central views of a data folder, for labelling",
     "train": "train a patch classifier or a dense model",
     "eval": "score a trained model and write a report",

@@ -54,7 +54,7 @@ def train(options: TrainOptions) -> TrainingOutcome:
 
 def plan_run(options: TrainOptions, stored: StoredRun | None = None) -> Plan:
     """Opens the data, splits it and settles every detail of the run. Nothing is written."""
-    parent, parent_record = _open_parent(options, stored)
+    parent, parent_record = open_parent(options, stored)
     of_parent = parent.stored.config if parent else None
     of_stored = stored.config if stored else None
     is_fresh = not (parent or stored)
@@ -242,7 +242,7 @@ def _inherited(parent: ModelConfig, flags: dict[str, Any]) -> dict[str, Any]:
     return inherited
 
 
-def _open_parent(
+def open_parent(
     options: TrainOptions, stored: StoredRun | None
 ) -> tuple[TrainedRun | None, Parent | None]:
     """A stored run does not need its parent, which may have moved on or been deleted."""

@@ -22,6 +22,8 @@ OUTPUT_ENDINGS = (
     ".frames",
 )
 """Of the files that `fcm predict` writes beside each `.json`."""
+PAINTED_RUN = "fcm-run-"
+"""With a number, a run that `fcm paint` has saved among the pictures."""
 
 _MASK_WORD = r"(label|mask|gt|ground[ _-]?truth|annotation|seg|segmentation)s?([ _-]?maps?)?"
 MASK_ENDING = re.compile(rf"[ _.-]{_MASK_WORD}$")
@@ -49,7 +51,7 @@ def children(folder: Path) -> list[Path]:
     return [
         folder / n
         for n in names
-        if not n.startswith(".") and normalize_name(n) not in _SYSTEM_FILES
+        if not n.startswith((".", PAINTED_RUN)) and normalize_name(n) not in _SYSTEM_FILES
     ]
 
 

@@ -275,10 +275,13 @@ def _find_entries(
         paths = list(_walk(images, skipped, frozenset(), is_extra))
         names = file_names.scene_names(paths, images)
         return [SceneEntry(n, NO_FOLDER, path, None) for n, path in zip(names, paths, strict=True)]
-    found = {f: list(_walk(f, skipped, above, is_extra)) for f in class_folders}
-    skipped += [path for path in children(images) if reading.is_scene_file(path)]
-    skipped += [folder for folder in folders if not found.get(folder)]
-    return _name_scenes(found)
+    # Beside the class folders, only what has a mask of its own is a scene.
+    loose = [*filter(reading.is_scene_file, children(images)), *class_folders]
+    stems = dict(zip(loose, file_names.scene_names(loose, images), strict=True))
+    masked = [p for p in loose if named and (root / "labels" / f"{stems[p]}.png").is_file()]
+    found = {f: list(_walk(f, skipped, above, is_extra)) for f in class_folders if f not in masked}
+    skipped += [path for path in {*loose, *folders} if not found.get(path) and path not in masked]
+    return _name_scenes(found) + [SceneEntry(stems[p], NO_FOLDER, p, None) for p in masked]
 
 
 def _join_parts(parts: dict[Path, list[SceneEntry]]) -> list[SceneEntry]:

@@ -120,6 +120,11 @@ class Labelling:
     """Each labelled scene's folder class or, if it has none, the rarest class in its mask."""
     notes: list[str]
 
+    @property
+    def names(self) -> dict[int, str]:
+        """Of each label id."""
+        return dict(enumerate([OTHER_NAME, *self.classes, *self.sets])) | {IGNORE: IGNORE_NAME}
+
     def labels(self, entry: SceneEntry, info: SceneInfo) -> LabelMap:
         """From a scene's mask or else its folder. Transparent pixels are ignored."""
         if reading := self.readings.get(entry):
@@ -153,6 +158,7 @@ def plan_labels(
     listing: Listing,
     store: cache.Cache,
     options: DataOptions = DataOptions(),  # noqa: B008
+    needs_classes: bool = True,
 ) -> Labelling:
     """Looks at every mask, and decides what their values mean."""
     entries = listing.entries
@@ -173,10 +179,10 @@ def plan_labels(
     default = OTHER_NAME if by_folder and not is_annotated else None
     notes += _settle_unpainted(values, names, table, options.unpainted or default)
 
-    commonest = _commonest_classes(values, names, by_folder)
+    commonest = _commonest_classes(values, names, by_folder) if needs_classes else {}
     listed = {name for name in table.values() if SET_MARK not in name}
     classes, sets = _classes_and_sets(names, folders, listed, commonest)
-    if not classes or len(classes) + len(sets) >= IGNORE:
+    if (needs_classes and not classes) or len(classes) + len(sets) >= IGNORE:
         raise InputError(
             f"{entries[0].path.parents[1]}: it has {len(classes) + len(sets)} classes and "
             f'sets besides "{OTHER_NAME}", and a scene folder needs 1 to {IGNORE - 1}.'

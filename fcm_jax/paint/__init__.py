@@ -1,0 +1,1 @@
+"""`fcm paint`: strokes in a browser teach the segmenter new classes."""
