@@ -63,6 +63,7 @@ class Inputs:
         """The first columns of `windows` are scene index, top and left."""
         self._model, self._views, self._size = model, views, size
         self._scenes: dict[int, SceneFeatures] = {}
+        self._shapes: dict[int, tuple[int, ...]] = {}
         self._patches: dict[tuple[int, ...], np.ndarray] = {}
         self.cut_views: Callable[[Places], Any] = self._cut_on_host
         self._extractor = extractor
@@ -77,8 +78,8 @@ class Inputs:
         shown = with_progress(indices, "Backbone features") if indices[1:] else indices
         if model.task == "segment":
             found = extractor.of_scenes(centre_of(views(index)) for index in shown)
-            self._scenes = dict(zip(indices, found, strict=True))
-            self._shapes = {index: views(index)[0].shape[:2] for index in indices}
+            self._scenes |= zip(indices, found, strict=True)
+            self._shapes |= {index: views(index)[0].shape[:2] for index in indices}
             return
         for index in shown:
             centre = centre_of(views(index))
