@@ -30,7 +30,7 @@ from fcm_jax.paint.teacher import Lesson, Marks, Taught, Teacher
 _UNDOS = 50
 _QUIET_SECONDS = 1.0  # after a stroke, before work in the background goes on
 _PER_VALUE = 256  # marks of each value of a label map
-_PER_SOURCE = 2048  # A quick answer draws as many from all pictures, the open one, and the stroke.
+_DRAWN = (2048, 2048, 512)  # for a quick answer: from all pictures, the open one, and the stroke
 
 
 class Labels:
@@ -88,8 +88,8 @@ class Session:
         """None until two labels are painted. After an undo it is the model from before."""
         if (state := self.state()).can_teach and state not in self._taught:
             everywhere = np.concatenate([self.labels[index].marks for index, _ in state.checksums])
-            rng = np.random.default_rng(0)
-            marks = [rng.choice(part, _PER_SOURCE) for part in (everywhere, *focus) if len(part)]
+            rng, parts = np.random.default_rng(0), zip((everywhere, *focus), _DRAWN, strict=False)
+            marks = [rng.choice(part, count) for part, count in parts if len(part)]
             self._taught[state] = self.teacher.quickly(self._lesson(state), np.vstack(marks), last)
             for old in list(self._taught)[:-_UNDOS]:
                 del self._taught[old]

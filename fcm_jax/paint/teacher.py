@@ -1,9 +1,10 @@
 """The segmenter's training, kept compiled and in memory so that it can answer a stroke.
 
-A quick answer is a few large steps. The final one is `train.py --init-from` on every labelled
+A quick answer is a few steps at the full rate. The final one is `train.py --init-from` on every labelled
 picture, so it depends on the labels alone, and what was erased leaves no trace in it.
 """
 
+import copy
 import dataclasses
 import threading
 from collections.abc import Callable
@@ -35,8 +36,7 @@ from fcm_jax.training import feed, initial, options, plan, resolve, run, steps
 _OUTPUTS = 32  # A model has a multiple of this many, so that a new class compiles nothing.
 _CLASSIFIERS = ("classify", "classify_scene")
 _NEVER = -1e4  # the bias of a spare output
-_QUICK_STEPS = 24
-_QUICK_RECIPE: dict[str, Any] = {"learning_rate": 0.004, "warmup_steps": 0, "dropout": False}
+_QUICK_STEPS = 20
 
 Marks: TypeAlias = Int[np.ndarray, "pixels 4"]
 """A picture's index, y, x, and the value of its label map there."""
@@ -120,7 +120,6 @@ class Teacher:
         """To the end of the recipe if there is a `report`, and else quickly."""
         config = self._config
         recipe, stop = resolve.merge_recipe(self._asked, None, config.model, len(points.grid), 1)
-        recipe = recipe if report else dataclasses.replace(recipe, **_QUICK_RECIPE)
         config = dataclasses.replace(config, classes=lesson.classes, recipe=recipe, stop=stop)
         planned = plan.Plan(config, lesson, Split((), (), ()), points, points, None, self.start)
         model = build_model(config.model, len(lesson.classes) + 1)
@@ -133,7 +132,8 @@ class Teacher:
             learner = steps.Learner(model, recipe, params, members=lesson.members)
             self._compiled[key] = learner, Network(model, params, self.start.network.extractor)
         learner, network = self._compiled[key]
-        learner.restart(params)
+        learner = copy.copy(learner)  # A stroke may come while the background is training.
+        learner.restart(params, step=0 if report else recipe.warmup_steps)
         for step in range(1, 1 + (stop.steps if report else _QUICK_STEPS)):
             learner.step(batches.training_batch(step))
             if report:
