@@ -1,7 +1,7 @@
 """The segmenter's training, kept compiled and in memory so that it can answer a stroke.
 
-A quick answer is a few steps at the full rate. The final one is `train.py --init-from` on every labelled
-picture, so it depends on the labels alone, and what was erased leaves no trace in it.
+A quick answer is a few steps at the full rate. The final one is `train.py --init-from` on every
+labelled picture, so it depends on the labels alone, and what was erased leaves no trace in it.
 """
 
 import copy
