@@ -162,8 +162,9 @@ class Session:
         while not self.is_closed:
             touched, self.progress = self._touched, 0.0
             labelled, others = self._waiting(labelled=True), self._waiting(labelled=False)
+            is_in_use = self.lock.locked() or time.monotonic() < touched + _QUIET_SECONDS
             with contextlib.suppress(CancelledError, InputError, OSError):  # `problems` has these
-                if time.monotonic() < touched + _QUIET_SECONDS or (self.is_final() and not others):
+                if is_in_use or (self.is_final() and not others):
                     time.sleep(0.05)
                 elif labelled or self.is_final():
                     self._prepare(min(labelled or others, key=lambda i: abs(i - self._open)))

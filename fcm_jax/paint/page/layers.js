@@ -3,8 +3,8 @@
 export const UNPAINTED = 255;
 const OTHER = 0;
 const TINT = 115; // opacity, of 255
-const SURE = 0.8 * 255; // Hatching fades in below this probability,
-const UNSURE = 0.55 * 255; // and is at its strongest below this one.
+const HATCHING = 150;
+const FADE = 0.15; // Hatching fades in over this range of probability.
 
 function layer([width, height], fill) {
   const pixels = new ImageData(width, height);
@@ -42,12 +42,14 @@ export function tintLayer({ size, labels }, colours) {
 }
 
 /** White where the model is unsure. The stage cuts it into stripes. */
-export function doubtLayer({ size, confidence }) {
+export function doubtLayer({ size, confidence, isTaught }) {
+  // A taught model has few classes and no calibration, so its probabilities run higher.
+  const sure = isTaught ? 0.8 : 0.5;
   const white = [255, 255, 255];
   return layer(size, (put, area) => {
     for (let at = 0; at < area; at++) {
-      const doubt = Math.min(1, (SURE - confidence[at]) / (SURE - UNSURE));
-      if (doubt > 0) put(at, white, 190 * doubt);
+      const doubt = Math.min(1, (sure - confidence[at] / 255) / FADE);
+      if (doubt > 0) put(at, white, HATCHING * doubt);
     }
   });
 }
