@@ -18,11 +18,10 @@ from PIL import Image
 from werkzeug.serving import BaseWSGIServer, make_server
 
 from fcm_jax import storage
-from fcm_jax.data.labels.class_table import IGNORE_NAME
 from fcm_jax.errors import InputError, describe_error
 from fcm_jax.inference.prediction import Cells
 from fcm_jax.lightfield.palette import display_colours
-from fcm_jax.lightfield.types import OTHER_NAME, DataOptions
+from fcm_jax.lightfield.types import DataOptions
 from fcm_jax.paint.folder import PaintedFolder
 from fcm_jax.paint.session import Session
 from fcm_jax.paint.teacher import Teacher
@@ -86,12 +85,10 @@ def _make_app(session: Session) -> flask.Flask:
 
     @app.get("/status")
     def status() -> Any:
-        state, is_final, table = session.state(), session.is_final(), sorted(folder.table.items())
-        classes = dict.fromkeys(name for _, name in table if name not in (OTHER_NAME, IGNORE_NAME))
+        state, is_final = session.state(), session.is_final()
         return {
             "version": str(hash((state, is_final))),
-            "table": table,
-            "colours": display_colours(list(classes)),
+            "table": sorted(folder.table.items()),
             "mustConvert": folder.must_convert,
             "painted": [index for index, _ in state.checksums],
             "ready": list(session.thumbnails),

@@ -6,6 +6,29 @@ const TINT = 115; // opacity, of 255
 const HATCHING = 150;
 const FADE = 0.15; // Hatching fades in over this range of probability.
 
+const COLOURS = [
+  [255, 150, 20],
+  [40, 200, 90],
+  [30, 110, 255],
+  [70, 225, 245],
+  [245, 50, 110],
+  [165, 85, 255],
+  [250, 235, 50],
+  [0, 140, 135],
+  [255, 160, 215],
+  [150, 85, 35],
+  [185, 255, 150],
+  [130, 20, 70],
+];
+
+/** For the class with this value in the table. Later rounds of the colours are darker or lighter. */
+export function classColour(value) {
+  const place = (value + 254) % 255; // Classes usually count from 1.
+  const round = Math.floor(place / COLOURS.length) % 3;
+  const shade = (level) => Math.round([level, 0.55 * level, 128 + level / 2][round]);
+  return COLOURS[place % COLOURS.length].map(shade);
+}
+
 function layer([width, height], fill) {
   const pixels = new ImageData(width, height);
   const put = (at, colour, opacity) => {

@@ -1,7 +1,7 @@
 // The page's state, and what each button and key does. The server holds everything that matters.
 
 import { act, getImage, getJson, getMap } from "./api.js";
-import { UNPAINTED, doubtLayer, shares, strokeLayer, tintLayer } from "./layers.js";
+import { UNPAINTED, classColour, doubtLayer, shares, strokeLayer, tintLayer } from "./layers.js";
 import { PictureList, classRow } from "./lists.js";
 import { rock } from "./rocking.js";
 import { Stage } from "./stage.js";
@@ -185,8 +185,10 @@ function classNames() {
   return [...[...names].filter((name) => ![OTHER, IGNORED].includes(name) && !name.includes("|")), OTHER];
 }
 
+/** By the class's value in the table, so that a colour stays as other classes come and go. */
 function colourOf(name) {
-  return (name !== OTHER && status.colours[name]) || OTHER_COLOUR;
+  const row = status.table.find(([, own]) => own === name);
+  return row && name !== OTHER ? classColour(row[0]) : OTHER_COLOUR;
 }
 
 async function save() {
