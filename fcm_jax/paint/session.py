@@ -153,26 +153,27 @@ class Session:
 
     def work(self) -> None:
         """Until `is_closed`: reads the labelled pictures, trains to the end, reads the others."""
-
-        def report(share: float) -> None:
-            self.progress = share
-            if self.is_closed or self._touched != touched:
-                raise CancelledError
-
         while not self.is_closed:
-            touched, self.progress = self._touched, 0.0
             labelled, others = self._waiting(labelled=True), self._waiting(labelled=False)
-            is_in_use = self.lock.locked() or time.monotonic() < touched + _QUIET_SECONDS
+            is_in_use = self.lock.locked() or time.monotonic() < self._touched + _QUIET_SECONDS
             with contextlib.suppress(CancelledError, InputError, OSError):  # `problems` has these
                 if is_in_use or (self.is_final() and not others):
                     time.sleep(0.05)
                 elif labelled or self.is_final():
                     self._prepare(min(labelled or others, key=lambda i: abs(i - self._open)))
                 else:
-                    with self.lock:
-                        report(0.0)  # A stroke may have come meanwhile.
-                        lesson = self._lesson(state := self.state())
-                    self._taught[state] = self.teacher.fully(lesson, report)
+                    self._train_fully()
+
+    def _train_fully(self) -> None:
+        def report(share: float) -> None:
+            with self.lock:  # which lets requests go first
+                self.progress = share
+                if self.is_closed or self.state() != state:
+                    raise CancelledError
+
+        with self.lock:
+            lesson = self._lesson(state := self.state())
+        self._taught[state] = self.teacher.fully(lesson, report)
 
     def _lesson(self, state: State) -> Lesson:
         return Lesson({i: self.labels[i].values for i, _ in state.checksums}, dict(state.names))
@@ -182,7 +183,7 @@ class Session:
         return [i for i in kind if i not in self.thumbnails and i not in self.problems]
 
     def _change(self, index: int, labels: Labels) -> None:
-        self._touched = time.monotonic()
+        self._touched, self.progress = time.monotonic(), 0.0
         self.folder.write_labels(index, labels.values)
         self.labels[index] = labels
 
@@ -202,7 +203,7 @@ class Session:
 
     def _predict(self, index: int, center_only: bool) -> Prediction:
         """The starting model's map. A rehearsal compiles all that a stroke on it will need."""
-        self._touched, self._open = time.monotonic(), index
+        self._open = index
         lesson, scene = Lesson({index: self._prepare(index).values}, {0: "a"}), self.read(index)
         first = Predictor(self.teacher.start).predict(scene.light_field, center_only=center_only)
         rehearsal = self.teacher.quickly(lesson, np.array([[index, 0, 0, 0]]))

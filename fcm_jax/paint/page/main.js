@@ -33,7 +33,7 @@ let chosen = null; // the name of the class that the brush paints
 let rocking = new AbortController();
 let isSaving = false;
 
-const stage = new Stage($("canvas"), { onStroke: paint, onPoint: describePoint });
+const stage = new Stage($("canvas"), { onStroke: paint, onPoint: renderPointed });
 const pictures = new PictureList($("pictures"), folder.names, open);
 
 // Talking to the server
@@ -238,7 +238,8 @@ function say(text, isFault = false) {
   $("message").hidden = false;
 }
 
-function describePoint(point) {
+function renderPointed() {
+  const point = stage.pointed;
   $("pointed").textContent = "";
   if (!point || !picture.map) return;
   const { size, classes, labels, confidence } = picture.map;
@@ -254,6 +255,7 @@ function render() {
   renderClasses();
   renderStage();
   renderFooter();
+  renderPointed();
   pictures.update(status);
   document.body.ariaBusy = queued > 0;
 }

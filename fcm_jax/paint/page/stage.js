@@ -38,7 +38,7 @@ export class Stage {
   #isDragging = false;
   #isDrawDue = false;
 
-  /** `onStroke` gets each finished stroke, and `onPoint` the pixel under the pointer. */
+  /** `onStroke` gets each finished stroke, and `onPoint` is called when the pointer moves. */
   constructor(canvas, listeners) {
     this.#canvas = canvas;
     this.#listeners = listeners;
@@ -53,6 +53,11 @@ export class Stage {
       const pixels = event.deltaY * (event.deltaMode === WheelEvent.DOM_DELTA_PIXEL ? 1 : 30);
       this.zoom(Math.exp(-pixels / 500), [event.offsetX, event.offsetY]);
     });
+  }
+
+  /** The point of the picture that is under the pointer, if any. */
+  get pointed() {
+    return this.#pointer && this.size && this.#inPicture(this.#pointer);
   }
 
   /** Begins with another picture, or with none. */
@@ -133,7 +138,7 @@ export class Stage {
 
   #point(at) {
     this.#pointer = at;
-    this.#listeners.onPoint(at && this.#inPicture(at));
+    this.#listeners.onPoint();
     this.draw();
   }
 
