@@ -112,8 +112,8 @@ def strokes(scratch: Path, start: Path | None, photographs: Path) -> None:
             client.wait()
             print(
                 f"{painted} painted: a stroke's map takes {statistics.median(walls):.2f} s, at "
-                f"worst {max(walls):.2f} s ({statistics.median(cpus):.2f} s of CPU). The final model "
-                f"follows after {time.perf_counter() - began:.0f} s."
+                f"worst {max(walls):.2f} s ({statistics.median(cpus):.2f} s of CPU). The final "
+                f"model follows after {time.perf_counter() - began:.0f} s."
             )
 
 
