@@ -81,9 +81,9 @@ class WordModel(TrainedModel):
         scores = jnp.concatenate([others.max(-1, keepdims=True), own], -1)
         return CellOutputs((scores / scores.sum(-1, keepdims=True))[None], of_words[None])
 
-    def cells(self, views: Views | Sequence[Picture]) -> Cells:
+    def cells(self, views: Views | Sequence[Picture], params: Params | None = None) -> Cells:
         """With a note of the words that won the cells of "other"."""
-        cells = super().cells(views)
+        cells = super().cells(views, params)
         is_other = cells.probabilities.argmax(-1) == OTHER
         winners = collections.Counter(
             self.candidates.other_words(np.asarray(cells.features)[is_other])
