@@ -18,6 +18,8 @@ from fcm_jax.lightfield.types import LabelMap, LightField, Picture
 from fcm_jax.lightfield.warping import align_views, carry_to_view
 from fcm_jax.lightfield.windows import shrink, to_grey
 
+_CHECKED_SIDE = 5  # a wrong order shows among the central views too, and checking all is slow
+
 Grey = UInt8[np.ndarray, "H W"]
 
 
@@ -67,7 +69,7 @@ def use_other_views(
     not_aligned = f"{read}; the views cannot be aligned, because"
     if min(rows, columns) < 3:
         return centre, None, f"{not_aligned} that takes 3x3 or more"
-    if disorder := find_disorder(light_field):
+    if disorder := find_disorder(crop_grid(light_field, min(rows, columns, _CHECKED_SIDE))):
         return centre, None, f"{not_aligned} {disorder}"
     parallax = clearest_parallax(light_field)
     corrected, _ = correct_view_axes(light_field, parallax.view_axes)

@@ -5,6 +5,7 @@ as a linear function of a guide, on a small copy of the picture, and then applie
 The fit is made twice, the second time to the first one's result.
 """
 
+import functools
 from collections.abc import Iterator
 from typing import TypeAlias
 
@@ -17,6 +18,7 @@ from fcm_jax.lightfield.windows import blending_matrix, shrink
 
 _SAMPLES = 4  # along a cell's side, where the fit is made
 _RADIUS = 6  # of a window, in samples
+_RADIUS_WITH_DEPTH = 9  # depth tells surfaces apart over a wider window than colour alone does
 _SMOOTHNESS = 1e-4  # the variance below which a window of the guide counts as flat
 _STRIP_VALUES = 1 << 17  # so that a strip stays in the processor's cache
 _DEPTH_CONTRAST = 0.1  # a scene's range of disparity, where a colour runs from 0 to 1
@@ -72,17 +74,18 @@ def _fit_to_guide(
     channels = [shrink(view, *small) / 255, *(shrink(depth, *small) for depth in depths)]
     guide = np.ascontiguousarray(np.moveaxis(np.dstack(channels), -1, 0))
     down, across = map(_blending, small, planes.shape[1:], np.divide(size, step))
-    mean = _window_mean(guide)
-    covariance = _window_mean(guide[:, None] * guide) - mean[:, None] * mean
+    window_mean = functools.partial(_window_mean, radius=_RADIUS_WITH_DEPTH if depths else _RADIUS)
+    mean = window_mean(guide)
+    covariance = window_mean(guide[:, None] * guide) - mean[:, None] * mean
     ridge = _SMOOTHNESS * np.eye(len(guide), dtype=np.float32)
     inverse = np.linalg.inv(covariance.transpose(2, 3, 0, 1) + ridge).transpose(2, 3, 0, 1).copy()
 
     def fit(planes: Planes) -> Lines:
-        level = _window_mean(planes)
-        cross = _window_mean(guide[:, None] * planes) - mean[:, None] * level
+        level = window_mean(planes)
+        cross = window_mean(guide[:, None] * planes) - mean[:, None] * level
         slopes = np.einsum("ijyx,jkyx->ikyx", inverse, cross)
         offset = level - np.einsum("ikyx,iyx->kyx", slopes, mean)
-        return _window_mean(np.concatenate([slopes, offset[None]]))
+        return window_mean(np.concatenate([slopes, offset[None]]))
 
     return fit(_apply(fit(down @ planes @ across.T), list(guide)))
 
@@ -95,10 +98,12 @@ def _apply(lines: Lines, guide: list[Plane]) -> Planes:
     return np.maximum(total, 0, out=total)
 
 
-def _window_mean(planes: Float32[np.ndarray, "... h w"]) -> Float32[np.ndarray, "... h w"]:
+def _window_mean(
+    planes: Float32[np.ndarray, "... h w"], radius: int
+) -> Float32[np.ndarray, "... h w"]:
     means = np.empty(planes.shape, np.float32)
     for index in np.ndindex(planes.shape[:-2]):
-        cv2.blur(planes[index], (2 * _RADIUS + 1,) * 2, means[index], borderType=cv2.BORDER_REFLECT)
+        cv2.blur(planes[index], (2 * radius + 1,) * 2, means[index], borderType=cv2.BORDER_REFLECT)
     return means
 
 

@@ -12,12 +12,14 @@ from fcm_jax.lightfield import stereo
 from fcm_jax.lightfield.geometry import as_light_field, central_view
 from fcm_jax.lightfield.parallax import correct_view_axes
 from fcm_jax.lightfield.types import LightField
-from fcm_jax.lightfield.windows import shrink
+from fcm_jax.lightfield.windows import shrink, to_grey
 
 _MOST_PIXELS = 600_000  # larger views are matched at a half, a third... of their size
+_MOST_GRAIN = 10.0  # grey levels; so are noisier ones
 _COARSE_SIZE = (96, 128)  # the same for all pictures, so that it is compiled once
 _WIDEST_SEARCH = 10.0  # pixels per view, or a fiftieth of the longer side if that is more
 _WIDEST_REACH = 4  # views from the centre
+_LEVELS = 32  # disparities that are tried; half as many if that is fine enough
 _LARGEST_STEP = 0.6  # pixels that the outermost view may move from one level to the next
 _LUMA = np.array([[0.299, 0.587, 0.114]])
 
@@ -47,12 +49,14 @@ def match_views(light_field: LightField) -> Geometry:
     """`estimate_disparity`, for a light field whose view axes are known to be right."""
     height, width = light_field.shape[2:4]
     lit = lit_views(light_field)
-    levels = _levels_to_try(light_field, lit)
-    factor = math.ceil(math.sqrt(height * width / _MOST_PIXELS))
+    low, high = _disparity_range(light_field, lit)
+    by_noise = _grain(to_grey(central_view(light_field))) / _MOST_GRAIN
+    factor = math.ceil(max(math.sqrt(height * width / _MOST_PIXELS), by_noise))
     # Outer views measure more finely, as long as no match can fall between two levels.
-    by_step = _LARGEST_STEP * factor / (levels[1] - levels[0])
-    by_margin = (stereo.MARGIN - 1) * factor / np.abs(levels).max()
+    by_step = _LARGEST_STEP * _LEVELS * factor / (high - low)
+    by_margin = (stereo.MARGIN - 1) * factor / max(-low, high)
     reach = max(1, int(min(_WIDEST_REACH, (max(lit.shape) - 1) // 2, by_step, by_margin)))
+    levels = np.linspace(low, high, _LEVELS // 2 if by_step > 2 * reach else _LEVELS)
     rings = [_ring(lit, radius) for radius in sorted({math.ceil(reach / 2), reach})]
     size = math.ceil(height / factor), math.ceil(width / factor)
     maps = _match(light_field, np.vstack(rings), levels, size)
@@ -65,16 +69,16 @@ def lit_views(light_field: LightField) -> Bool[np.ndarray, "U V"]:
     return brightness >= 0.6 * central_view(brightness)
 
 
-def _levels_to_try(light_field: LightField, lit: Bool[np.ndarray, "U V"]) -> np.ndarray:
-    """They span the disparities that a wide search finds in small copies of the nearest views."""
+def _disparity_range(light_field: LightField, lit: Bool[np.ndarray, "U V"]) -> tuple[float, float]:
+    """A little more than what a wide search finds in small copies of the nearest views."""
     sides = light_field.shape[2:4]
     widest = min(max(_WIDEST_SEARCH, max(sides) / 50), min(sides) / 4)
-    levels = np.linspace(-widest, widest, stereo.LEVELS)
+    levels = np.linspace(-widest, widest, _LEVELS)
     disparity, confidence = _match(light_field, _ring(lit, 1), levels, _COARSE_SIZE)
-    sure = disparity[confidence >= confidence.max() / 2]
+    sure = disparity[confidence >= confidence.max() / 3]
     low, high = np.percentile(sure, [0.5, 99.5]) if confidence.max() > 0.1 else (0, 0)
     slack = 0.1 * (high - low) + widest / 40
-    return np.linspace(low - slack, high + slack, stereo.LEVELS)
+    return low - slack, high + slack
 
 
 def _ring(lit: Bool[np.ndarray, "U V"], radius: int) -> Int[np.ndarray, "8 2"]:
@@ -98,21 +102,18 @@ def _match(
     offsets = np.vstack([offsets, (0, 0)])
     places = offsets + np.array(light_field.shape[:2]) // 2
     greys = [cv2.transform(shrink(light_field[*place], *size), _LUMA) for place in places]
-    grain = measure_grain(greys[-1])
-    blur = 0.5 + 0.05 * grain
-    noise = 0.3 + 0.165 * grain / blur
+    noise = 0.3 + 0.2 * _grain(greys[-1])
     # Sizes are rounded up, so that similar ones share a compilation.
     padding = np.zeros((2, 2), int)
     padding[:, 1] = np.maximum(np.subtract(_COARSE_SIZE, size), np.negative(size) % 32)
 
     def detail(grey: np.ndarray) -> np.ndarray:
         """Without the view's own gain, and without most shading, which vignetting changes."""
-        gain = (greys[-1].mean() + 1) / (grey.mean() + 1)
-        smooth = cv2.GaussianBlur(grey * np.float32(gain / noise), (0, 0), blur)
-        fine = smooth - 0.8 * cv2.GaussianBlur(smooth, (0, 0), 2.7 * blur)
-        return np.pad(fine, padding + stereo.MARGIN, "edge")
+        grey = grey * float((greys[-1].mean() + 1) / (grey.mean() + 1) / noise)
+        shading = cv2.bilateralFilter(grey, 5, 12, 3)  # a plain blur would draw halos around edges
+        return np.pad(grey - 0.8 * shading, padding + stereo.MARGIN, "edge")
 
-    colours = cv2.GaussianBlur(shrink(central_view(light_field), *size), (0, 0), blur) / noise
+    colours = cv2.GaussianBlur(shrink(central_view(light_field), *size), (0, 0), 0.5) / noise
     maps = stereo.match(
         np.stack([detail(grey) for grey in greys]),
         np.float32(offsets * np.divide(size, light_field.shape[2:4])),
@@ -121,10 +122,13 @@ def _match(
     )
     disparity, *costs = (np.asarray(plane)[: size[0], : size[1]] for plane in maps)
     least, typical = (cv2.GaussianBlur(cost, (0, 0), 2) for cost in costs)
-    return Geometry(disparity, np.clip((typical - least) / (typical + 0.01), 0, 1))
+    confidence = np.clip((typical - least) / (typical + 0.01), 0, 1)
+    return Geometry(cv2.medianBlur(disparity, 5), confidence)
 
 
-def measure_grain(grey: Float32[np.ndarray, "H W"]) -> float:
+def _grain(grey: np.ndarray) -> float:
     """The deviation of a picture's finest detail: its noise, or more if it is finely textured."""
-    curve = np.array([1.0, -2.0, 1.0])
-    return 1.48 * float(np.median(np.abs(cv2.sepFilter2D(grey, -1, curve, curve)[::2, ::2]))) / 6
+    curve = np.array([1.0, -2.0, 1.0]) / 6**0.5
+    return 1.48 * float(
+        np.median(np.abs(cv2.sepFilter2D(grey, cv2.CV_32F, curve, curve)[::2, ::2]))
+    )

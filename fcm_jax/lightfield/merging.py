@@ -28,7 +28,7 @@ def merge_views(
     def aligned(index: int) -> Picture:
         return align_view(light_field[*places[index]], offsets[index], disparity)
 
-    noise = min((_noise(centre, aligned(index)) for index in nearest[:4]), default=0.0)
+    noise = min((_noise(centre, aligned(index)) for index in nearest[:2]), default=0.0)
     wanted = round((noise / (_CLEAN * centre.mean() + 0.3)) ** 2)
     if wanted < _FEWEST_VIEWS:
         return centre, 1

@@ -19,19 +19,18 @@ Shape: TypeAlias = tuple[int, ...]
 Volume: TypeAlias = Float[Array, "H levels W"]
 
 ARMS = ((0, 1), (1, 1), (1, 0), (1, -1), (0, -1), (-1, -1), (-1, 0), (-1, 1))
-LEVELS = 32
 MARGIN = 33
 """Pixels added around each view. Views are shifted by less than this."""
 
 # A view's cost runs from 0 to 1. Differences of brightness are in units of the noise.
 _MISMATCH = 2.0  # the difference that costs a half
-_OCCLUSION_COST = 0.15
-_SLOPE_COST = 0.18  # of one level between neighbouring pixels
-_JUMP_COST = 0.5  # added for more than one level, where the colour does not change
-_EDGE = 8.0  # the change of colour that halves the cost of a jump
-_ROW_WEIGHT = 0.2
-_SAME_SURFACE = 1.5  # levels
-_SMOOTHING_DISTANCES = (1, 2, 4, 2, 1)
+_OCCLUSION_COST = 0.2
+_SLOPE_COST = 0.2  # of one level between neighbouring pixels
+_JUMP_COST = 0.8  # added for more than one level, where the colour does not change
+_EDGE = 12.0  # the change of colour that halves the cost of a jump
+_ROW_WEIGHT = 0.35
+_SAME_SURFACE = 1.2  # levels
+_DISTANCES = (1, 2, 4, 8)
 
 
 @jax.jit
@@ -51,16 +50,15 @@ def match(
     """
     costs = jax.lax.map(lambda level: _cost(views, level * offsets), levels).swapaxes(0, 1)
     # The columns add up what the rows found, so that every pixel hears from the whole picture.
-    along_rows = _along_columns(costs.T, colours.swapaxes(1, 2)).T
+    along_rows = _along_columns(costs.T, colours.swapaxes(1, 2))
+    along_rows = jax.lax.optimization_barrier(along_rows).T  # transposed once, not term by term
     totals = _along_columns(_ROW_WEIGHT * (along_rows + costs), colours)
-    totals += 1e-4 * jnp.abs(jnp.arange(LEVELS) - LEVELS // 2)[:, None]  # ties go to the middle
-    best = jnp.clip(totals.argmin(axis=1), 1, LEVELS - 2)
+    totals += 1e-3 * jnp.abs(levels - levels[len(levels) // 2])[:, None]  # ties go to the middle
+    best = jnp.clip(totals.argmin(axis=1), 1, len(levels) - 2)
     below, at, above = (
         jnp.take_along_axis(costs, best[:, None] + step, axis=1)[:, 0] for step in (-1, 0, 1)
     )
-    # The lowest point of a parabola through the three costs, at most one level away.
-    curvature = jnp.maximum(below + above - 2 * at, jnp.abs(below - above) / 2) + 0.003
-    level = _smoothed(best + (below - above) / (2 * curvature), curvature)
+    level = _between_levels(best.astype(jnp.float32), (below - above) / 2, below + above - 2 * at)
     return levels[0] + level * (levels[1] - levels[0]), at, costs.mean(axis=1)
 
 
@@ -80,15 +78,16 @@ def _cost(views: Float[Array, "views rows columns"], shifts: Float[Array, "views
 
 
 def _shifted(views: Array, index: Array | int, shift: Float[Array, "2"]) -> Plane:
-    """One view, read `shift` further on through a quadratic B-spline.
+    """One view, read `shift` further on through three taps whose squares add up to a half.
 
-    That blurs alike at every shift. Linear interpolation would favour half pixels, where it
-    removes most noise.
+    So the same noise is left at every shift. Linear interpolation would favour half pixels, where
+    it removes most.
     """
     shape = (views.shape[1] - 2 * MARGIN, views.shape[2] - 2 * MARGIN)
     whole = jnp.round(shift)
     part, (top, left) = shift - whole, whole.astype(int) + MARGIN - 1
-    taps = (0.5 - part) ** 2 / 2, 0.75 - part**2, (0.5 + part) ** 2 / 2
+    middle = (1 + jnp.sqrt(1 - 3 * part**2)) / 3
+    taps = (1 - middle - part) / 2, middle, (1 - middle + part) / 2
     total = jnp.zeros(shape)
     for y, x in itertools.product(range(3), repeat=2):
         total += taps[y][0] * taps[x][1] * _window(views, index, top + y, left + x, shape)
@@ -114,22 +113,29 @@ def _along_columns(costs: Volume, colours: Colours) -> Volume:
     return down + up - costs
 
 
-def _smoothed(measured: Plane, curvature: Plane) -> Plane:
-    """Averages levels within each surface. Where the cost curves sharply, they are kept."""
-    weight = curvature * jnp.sqrt(curvature)
-    own, border = 5 * weight * curvature, max(_SMOOTHING_DISTANCES)
+def _between_levels(best: Plane, descent: Plane, curvature: Plane) -> Plane:
+    """The lowest point of the cost's parabola around each pixel's best level.
 
-    def average(state: tuple[Plane, Plane], distance: Array) -> tuple[tuple[Plane, Plane], None]:
-        level, padded = state[0], jnp.stack([jnp.pad(plane, border, "edge") for plane in state])
-        total = weights = jnp.zeros_like(level)
+    Parabolas are added up over wider and wider parts of a surface, until they curve enough.
+    """
+    border = max(_DISTANCES)
+    padded_best = jnp.pad(best, border, "edge")[None]
+
+    def widen(state: tuple[Array, Array], distance: Array) -> tuple[tuple[Array, Array], None]:
+        parabolas, total = state
+        padded = jnp.pad(parabolas, ((0, 0), (border, border), (border, border)), "edge")
+        moment = curvature = jnp.zeros_like(best)
         for y, x in itertools.product((-1, 0, 1), repeat=2):
-            top, left = border + y * distance, border + x * distance
-            other, weight = (_window(padded, k, top, left, level.shape) for k in range(2))
-            weight /= 1 + ((other - level) / _SAME_SURFACE) ** 4
-            total, weights = total + weight * other, weights + weight
-        return ((total + own * measured) / (weights + own), weights / 9), None
+            place = border + y * distance, border + x * distance, best.shape
+            weight = 1 / (1 + ((_window(padded_best, 0, *place) - best) / _SAME_SURFACE) ** 4)
+            moment += weight * _window(padded, 0, *place)
+            curvature += weight * _window(padded, 1, *place)
+        parabolas = jnp.stack([moment, curvature]) / 3  # a sum of nine is three times as precise
+        return (parabolas, total + parabolas / (1 + total[1] ** 4)), None
 
-    return jax.lax.scan(average, (measured, weight), jnp.array(_SMOOTHING_DISTANCES))[0][0]
+    own = jnp.stack([curvature * best + descent, curvature])
+    (_, (moment, curvature)), _ = jax.lax.scan(widen, (own, own), jnp.array(_DISTANCES))
+    return best + jnp.clip((moment - curvature * best) / jnp.maximum(curvature, 1e-3), -1.5, 1.5)
 
 
 def _window(planes: Array, index: Array | int, top: Array, left: Array, shape: Shape) -> Plane:
