@@ -15,7 +15,7 @@ from fcm_jax.lightfield.types import LightField
 from fcm_jax.lightfield.windows import shrink, to_grey
 
 _MOST_PIXELS = 600_000  # larger views are matched at a half, a third... of their size
-_MOST_GRAIN = 10.0  # grey levels; so are noisier ones
+_MOST_GRAIN = 12.0  # grey levels; so are noisier ones
 _COARSE_SIZE = (96, 128)  # the same for all pictures, so that it is compiled once
 _WIDEST_SEARCH = 10.0  # pixels per view, or a fiftieth of the longer side if that is more
 _WIDEST_REACH = 4  # views from the centre

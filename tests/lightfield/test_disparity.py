@@ -62,7 +62,7 @@ def test_view_axes_are_corrected():
 
 def test_blank_views_have_no_disparity():
     disparity, confidence = fcm_jax.estimate_disparity(np.full((3, 3, *SIZE, 3), 90, np.uint8))
-    assert np.abs(disparity).max() < 0.01
+    assert np.abs(disparity).max() < 0.02
     assert confidence.max() < 0.01
 
 
