@@ -10,7 +10,7 @@ from fcm_jax.data import decoding, sources
 from fcm_jax.data.decoding import SceneInfo
 from fcm_jax.data.duplicates import list_copies
 from fcm_jax.data.findings import Findings
-from fcm_jax.data.folders.listing import UnlabelledError, picture_entries
+from fcm_jax.data.folders.entries import UnlabelledError, picture_entries
 from fcm_jax.data.scenes import SceneSet
 from fcm_jax.errors import InputError
 from fcm_jax.lightfield.types import IGNORE, OTHER_NAME, DataOptions

@@ -5,7 +5,8 @@ from pathlib import Path
 from PIL import Image
 
 from fcm_jax import storage
-from fcm_jax.data.folders.listing import picture_entries, scene_folder
+from fcm_jax.data.folders.entries import picture_entries
+from fcm_jax.data.folders.places import scene_folder
 from fcm_jax.data.labels.matching import FLAT_SEPARATOR
 from fcm_jax.data.sources import open_pictures
 from fcm_jax.errors import InputError

@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Int
 
 from fcm_jax.data.folders.file_names import is_image_folder
-from fcm_jax.data.folders.listing import find_classes_file
+from fcm_jax.data.folders.places import find_classes_file
 from fcm_jax.data.labels import legends
 from fcm_jax.data.labels.class_table import IGNORE_NAME, ClassTable, Spelling, read_class_table
 from fcm_jax.data.labels.matching import mask_files, match_masks

@@ -13,8 +13,8 @@ import filelock
 import numpy as np
 
 from fcm_jax import storage
+from fcm_jax.data.folders.entries import find_pictures
 from fcm_jax.data.folders.file_names import OUTPUT_ENDINGS
-from fcm_jax.data.folders.listing import find_pictures
 from fcm_jax.errors import InputError
 from fcm_jax.inference.prediction import Prediction
 from fcm_jax.lightfield.types import OTHER_NAME, ReadOptions

@@ -13,6 +13,8 @@ from PIL import ExifTags, Image
 from fcm_jax import cache, storage
 from fcm_jax.data.decoding import SceneInfo
 from fcm_jax.data.folders import file_names, listing
+from fcm_jax.data.folders.entries import UnlabelledError, picture_entries
+from fcm_jax.data.folders.places import find_classes_file, scene_folder
 from fcm_jax.data.labels.class_table import IGNORE_NAME, Spelling, read_class_table
 from fcm_jax.data.labels.labelling import plan_labels
 from fcm_jax.errors import InputError
@@ -26,15 +28,15 @@ class PaintedFolder:
     """Label maps here hold the values of `table`, and not a model's ids."""
 
     def __init__(self, folder: Path, options: DataOptions) -> None:
-        top, self.options = listing.scene_folder(folder), options
+        top, self.options = scene_folder(folder), options
         self.root = top.parent if top != folder and file_names.is_image_folder(top) else top
         try:
             found = listing.list_folder(self.root)
-        except listing.UnlabelledError:
-            found = listing.Listing([], listing.find_classes_file(self.root), [])
+        except UnlabelledError:
+            found = listing.Listing([], find_classes_file(self.root), [])
         labelled = {entry.path: entry for entry in found.entries if entry.mask}
         self._originals = {self.inside(entry.mask) for entry in found.entries if entry.mask}
-        pictures = {entry.path: entry for entry in listing.picture_entries(top, options)} | labelled
+        pictures = {entry.path: entry for entry in picture_entries(top, options)} | labelled
         self.entries = [entry for entry in pictures.values() if entry.path not in self._originals]
         if not self.entries:
             raise InputError(f"{folder}: it is no folder of scenes. Name the one that holds them.")

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from fcm_jax.data import synthetic
 from fcm_jax.data.duplicates import group_copies
-from fcm_jax.data.folders.listing import SceneEntry, find_pictures, find_scenes
+from fcm_jax.data.folders.entries import SceneEntry, find_pictures
+from fcm_jax.data.folders.listing import find_scenes
 from fcm_jax.data.scenes import Scene
 from fcm_jax.data.sources import open_pictures, open_scenes
 from fcm_jax.data.tfds import built

@@ -7,7 +7,8 @@ import cv2
 import numpy as np
 import pytest
 
-from fcm_jax.data.folders.listing import find_pictures, list_folder
+from fcm_jax.data.folders.entries import find_pictures
+from fcm_jax.data.folders.listing import list_folder
 from fcm_jax.data.labels.pairing import look
 from fcm_jax.data.sources import open_scenes
 from fcm_jax.data.splits import make_split

@@ -2,7 +2,8 @@ import logging
 
 import pytest
 
-from fcm_jax.data.folders.listing import find_pictures, list_folder
+from fcm_jax.data.folders.entries import find_pictures
+from fcm_jax.data.folders.listing import list_folder
 from fcm_jax.errors import InputError
 from fcm_jax.lightfield.types import ReadOptions
 from tests.data.samples import bands, light_field, photograph, save

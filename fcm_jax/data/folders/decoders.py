@@ -12,7 +12,7 @@ from pathlib import Path
 
 from fcm_jax import cache
 from fcm_jax.data.decoding import Origin, scan_scene
-from fcm_jax.data.folders.listing import SceneEntry
+from fcm_jax.data.folders.entries import SceneEntry
 from fcm_jax.errors import InputError
 from fcm_jax.files import images, reading
 from fcm_jax.lightfield.types import ReadOptions

@@ -10,7 +10,8 @@ import numpy as np
 
 from fcm_jax import cache
 from fcm_jax.data.decoding import SceneInfo, check_unchanged
-from fcm_jax.data.folders.listing import NO_FOLDER, Listing, SceneEntry
+from fcm_jax.data.folders.entries import NO_FOLDER, SceneEntry
+from fcm_jax.data.folders.listing import Listing
 from fcm_jax.data.labels.class_table import (
     FOLDER_NAME,
     IGNORE_NAME,

@@ -8,7 +8,7 @@ import collections
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 
-from fcm_jax.data.folders.listing import SceneEntry
+from fcm_jax.data.folders.entries import SceneEntry
 from fcm_jax.data.labels.class_table import FOLDER_NAME, IGNORE_NAME, ClassTable, Spelling
 from fcm_jax.errors import InputError
 from fcm_jax.files.masks import BLACK, WHITE, Colour, Value

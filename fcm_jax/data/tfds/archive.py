@@ -11,7 +11,8 @@ from pathlib import Path
 from tqdm import tqdm
 
 from fcm_jax import cache
-from fcm_jax.data.folders.listing import find_classes_file, list_folder
+from fcm_jax.data.folders.listing import list_folder
+from fcm_jax.data.folders.places import find_classes_file
 from fcm_jax.errors import InputError
 from fcm_jax.files import reading
 from fcm_jax.text import normalize_name

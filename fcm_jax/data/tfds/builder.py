@@ -15,7 +15,8 @@ from tqdm import tqdm
 from fcm_jax import cache, storage
 from fcm_jax.data.decoding import Origin, SceneInfo
 from fcm_jax.data.folders.decoders import folder_origins
-from fcm_jax.data.folders.listing import SceneEntry, list_folder
+from fcm_jax.data.folders.entries import SceneEntry
+from fcm_jax.data.folders.listing import list_folder
 from fcm_jax.data.labels import labelling
 from fcm_jax.data.tfds import archive, built
 from fcm_jax.data.tfds.download import download
