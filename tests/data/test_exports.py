@@ -16,7 +16,7 @@ from fcm_jax.data.summary import summarise
 from fcm_jax.errors import InputError
 from fcm_jax.files import images
 from fcm_jax.lightfield.types import IGNORE, DataOptions, ReadOptions
-from tests.data.samples import SIZE, bands, light_field, photograph, save
+from tests.data.samples import SIZE, bands, light_field, paletted, photograph, save
 
 TABLE = "1,Stone\n2,Wood"
 LEFT, RIGHT = [0, 0, 28, 0, 28, 40, 0, 40], [28, 0, 56, 0, 56, 40, 28, 40]
@@ -279,6 +279,22 @@ def test_ordinary_tables_of_ids(tmp_path, name, text):
 def test_ordinary_tables_of_colours(tmp_path, text):
     mask = np.uint8([(200, 0, 0), (0, 90, 9)])[bands(0, 1)]
     assert open_with_table(tmp_path, "classes.csv", text, mask) == ["Wood", "Stone"]
+
+
+@pytest.mark.parametrize(
+    ("mask", "expected"),
+    [
+        (paletted(bands(2, 1), [(0, 0, 0), (255, 255, 255), (200, 0, 0)]), [1, 2]),  # renumbered
+        (paletted(bands(1, 2), [(0, 0, 0), (128, 0, 0), (0, 128, 0)]), [1, 2]),  # Pascal VOC's
+        (bands(1, 2, IGNORE), [1, IGNORE]),
+        (bands(0, 255), [0, 1]),  # white on black, which is stored as grey
+    ],
+)
+def test_a_table_of_ids_and_colours_is_read_by_what_the_masks_hold(tmp_path, mask, expected):
+    save(tmp_path / "images/a.png", photograph(0))
+    save(tmp_path / "labels/a.png", mask)
+    save(tmp_path / "classes.csv", "id,name,color\n1,Brick,#c80000\n2,Snow,#ffffff")
+    assert open_scenes(tmp_path).labels(0)[0, [0, -1]].tolist() == expected
 
 
 def test_a_bare_list_counts_from_where_the_masks_show(tmp_path):

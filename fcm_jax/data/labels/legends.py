@@ -50,23 +50,36 @@ def name_values(
 ) -> tuple[dict[SceneEntry, list[str]], list[str]]:
     """The class of every value of every mask, and notes. A table is never doubted."""
     if table and masks:
-        ids = {key: name for key, name in table.items() if isinstance(key, int)}
-        colours = {key: name for key, name in table.items() if not isinstance(key, int)}
-        # Colours that the table does not name keep their usual meaning.
-        void = {} if WHITE in colours else {IGNORE: IGNORE_NAME}
-        zero = f", in which 0 is {ids[0]}" if ids.get(0, OTHER_NAME) != OTHER_NAME else ""
-        legend = Legend(
-            f"the list of classes{zero}", void | ids, standard_colours(folders) | colours
-        )
-        if fault := _unknown(legend, masks):
-            raise InputError(fault)
-        legends = dict.fromkeys(masks, legend)
+        legends = dict.fromkeys(masks, _listed_legend(masks, folders, table))
     else:
         legends = _choose_legends(masks, folders)
     names = {entry: _names(legends[entry], entry, values) for entry, values in masks.items()}
     titles = collections.Counter(legend.title for legend in legends.values())
     notes = [f"{format_count(n, 'mask')} read by {title}." for title, n in titles.items()]
     return names, notes
+
+
+def _listed_legend(masks: Masks, folders: Sequence[str], table: ClassTable) -> Legend:
+    """Where classes have both an id and a colour, all masks are read by one of the two if they can.
+
+    An editor that saves colours numbers them anew, and among ids 255 is not a white class.
+    """
+    ids = {key: name for key, name in table.items() if isinstance(key, int)}
+    colours = {key: name for key, name in table.items() if not isinstance(key, int)}
+    zero = f", in which 0 is {ids[0]}" if ids.get(0, OTHER_NAME) != OTHER_NAME else ""
+    title, classes = f"the list of classes{zero}", {*table.values()} - {OTHER_NAME, IGNORE_NAME}
+    by_colour = Legend("the colours in the list of classes", colours=_BLANK | colours)
+    if ids and colours and classes <= {*colours.values()} and not _unknown(by_colour, masks):
+        return by_colour
+    by_id = Legend(title, {0: OTHER_NAME, IGNORE: IGNORE_NAME} | ids)
+    if ids and colours and classes <= {*ids.values()} and not _unknown(by_id, masks):
+        return by_id
+    # Colours that the table does not name keep their usual meaning.
+    void = {} if WHITE in colours else {IGNORE: IGNORE_NAME}
+    legend = Legend(title, void | ids, standard_colours(folders) | colours)
+    if fault := _unknown(legend, masks):
+        raise InputError(fault)
+    return legend
 
 
 def _choose_legends(masks: Masks, folders: Sequence[str]) -> dict[SceneEntry, Legend]:
