@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath
 
 from fcm_jax import cache, storage
 from fcm_jax.data.duplicates import group_copies
+from fcm_jax.data.folders.file_names import SIDE_WORD, SIDES, side_of
 from fcm_jax.data.scenes import Scene
 from fcm_jax.data.tables import pick_columns, read_rows, read_text
 from fcm_jax.errors import InputError
@@ -21,14 +22,8 @@ TEST_SHARE = 0.3
 VALIDATION_SHARE = 0.15
 """Of what is left after the test scenes."""
 
-_SIDES = {
-    **dict.fromkeys(["train", "training"], "train"),
-    **dict.fromkeys(["validation", "val", "valid", "validate", "dev"], "validation"),
-    **dict.fromkeys(["test", "testing"], "test"),
-}
 _NO_SCENE = re.compile(r"#.*|(scene|file|image|path|name)[ _]?(name|path)?s?", re.IGNORECASE)
 """A comment or a header in a list."""
-_SIDE_WORD = re.compile(rf"(?<![a-z])({'|'.join(_SIDES)})(?=[^a-z]|list|set|$)", re.IGNORECASE)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,8 +59,7 @@ def with_folder_sides(scenes: Sequence[Scene]) -> tuple[Scene, ...]:
 
     def side(scene: Scene) -> str | None:
         folders = [folder for folder in scene.name.split("/")[:-1] if folder != scene.material]
-        word = _SIDE_WORD.search("/".join(folders))
-        return _SIDES[word[1].casefold()] if word else None
+        return side_of("/".join(folders))
 
     sides = [side(scene) for scene in scenes]
     has_two_sides = "train" in sides and ("validation" in sides or "test" in sides)
@@ -166,11 +160,11 @@ def _json_pairs(path: Path, stored: dict) -> Iterator[tuple[str, str]]:
     for key, names in stored.items():
         if key in ("digests", "hashes"):
             continue
-        if normalize_name(key) not in _SIDES:
+        if normalize_name(key) not in SIDES:
             raise InputError(f"{path}: {key!r} is not train, validation or test.")
         if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
             raise InputError(f"{path}: {key!r} must be a list of scene names.")
-        yield from ((name, _SIDES[normalize_name(key)]) for name in names)
+        yield from ((name, SIDES[normalize_name(key)]) for name in names)
 
 
 def _csv_pairs(path: Path, scenes: Sequence[Scene]) -> Iterator[tuple[str, str]]:
@@ -181,8 +175,8 @@ def _csv_pairs(path: Path, scenes: Sequence[Scene]) -> Iterator[tuple[str, str]]
 
     for index, (line, cells) in enumerate(pick_columns(read_rows(path), columns)):
         name, side, *_ = *cells, ""
-        if normalize_name(side) in _SIDES:
-            yield name, _SIDES[normalize_name(side)]
+        if normalize_name(side) in SIDES:
+            yield name, SIDES[normalize_name(side)]
         elif index or "/" in name or find_scene(name, scenes_by_name(scenes)):  # Else a header.
             raise InputError(
                 f"{path}, line {line}: {side!r} is not train, validation or test. "
@@ -193,14 +187,14 @@ def _csv_pairs(path: Path, scenes: Sequence[Scene]) -> Iterator[tuple[str, str]]
 def _is_table(path: Path, text: str) -> bool:
     """A list says its side in its file's name, and a table in each line."""
     cells = {normalize_name(cell.strip(' "')) for cell in re.split(r"[,;\t\n]", text)}
-    return not _SIDE_WORD.search(path.stem) or not cells.isdisjoint(_SIDES)
+    return not SIDE_WORD.search(path.stem) or not cells.isdisjoint(SIDES)
 
 
 def _with_siblings(path: Path) -> list[Path]:
     """`train1.txt`, and `test1.txt` and `val1.txt` if they lie beside it."""
 
     def family(file: Path) -> str:
-        return normalize_name(_SIDE_WORD.sub("*", file.stem) + file.suffix)
+        return normalize_name(SIDE_WORD.sub("*", file.stem) + file.suffix)
 
     files = sorted(file for file in path.parent.iterdir() if family(file) == family(path))
     log.info(f"Split: {', '.join(file.name for file in files)}.")
@@ -209,7 +203,7 @@ def _with_siblings(path: Path) -> list[Path]:
 
 def _list_pairs(files: Sequence[Path]) -> Iterator[tuple[str, str]]:
     for file in files:
-        sides = {_SIDES[word.casefold()] for word in _SIDE_WORD.findall(file.stem)}
+        sides = {SIDES[word.casefold()] for word in SIDE_WORD.findall(file.stem)}
         if len(sides) != 1:
             raise InputError(f"{file}: a list's name must say one of train, val and test.")
         lines = (line.strip().strip(",;").strip('"') for line in read_text(file).splitlines())

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from fcm_jax.data.folders.entries import find_pictures
-from fcm_jax.data.folders.listing import list_folder
+from fcm_jax.data.folders.listing import find_scenes, list_folder
 from fcm_jax.data.labels.pairing import look
 from fcm_jax.data.sources import open_scenes
 from fcm_jax.data.splits import make_split
@@ -189,6 +189,51 @@ def test_an_export_is_read_with_its_split(tmp_path, kind):
         assert (data.labels(index) == 1 + number % 2).all()
     sides = vars(make_split(data.scenes, seed=0)).values()
     assert [sorted(found[name] for name in side) for side in sides] == list(parts.values())
+
+
+@pytest.mark.parametrize(
+    ("trained", "held_out", "side"),
+    [
+        ("train", "dev", "validation"),
+        ("TrainData", "TestData", "test"),
+        ("train_img", "val_img", "validation"),
+        ("seg_train", "seg_test", "test"),
+        ("TrainImages", "TestImages", "test"),
+    ],
+)
+def test_the_parts_of_a_split_are_no_classes(tmp_path, trained, held_out, side):
+    write_part(tmp_path, "classes", trained, [0, 1])
+    write_part(tmp_path, "classes", held_out, [2, 3])
+    data = open_scenes(tmp_path)
+    assert data.classes == ("Stone", "Wood")
+    split = make_split(data.scenes, seed=0)
+    assert getattr(split, side) == (f"{held_out}/Stone/0", f"{held_out}/Wood/1")
+
+
+def test_a_class_may_hold_the_word_of_a_side(tmp_path):
+    classes = ("Brick", "Moss", "Test tubes", "Train seats", "Wood")
+    for seed, name in enumerate(classes):
+        save(tmp_path / name / "a.png", photograph(seed))
+    assert open_scenes(tmp_path).classes == classes
+
+
+def test_light_fields_named_after_sides_stay_whole(tmp_path):
+    for seed, name in enumerate(["train_1", "test_1"]):
+        views = light_field(seed)
+        for row, column in np.ndindex(3, 3):
+            save(tmp_path / f"images/{name}/view_{row}_{column}.png", views[row, column])
+        save(tmp_path / f"labels/{name}.png", bands(1, 2))
+    save(tmp_path / "classes.csv", TABLE)
+    assert [entry.name for entry in list_folder(tmp_path).entries] == ["test_1", "train_1"]
+
+
+def test_a_painted_picture_beside_class_folders_is_no_class_of_a_probe(tmp_path):
+    for seed, name in enumerate(["Stone/a", "Wood/b", "loose"]):
+        save(tmp_path / f"{name}.png", photograph(seed))
+    save(tmp_path / "labels/loose.png", bands(1, 2))
+    save(tmp_path / "classes.csv", TABLE)
+    assert len(list_folder(tmp_path).entries) == 3
+    assert [entry.material for entry in find_scenes(tmp_path)] == ["Stone", "Wood"]
 
 
 def test_an_exports_split_gains_validation_scenes_and_loses_its_leaks(tmp_path, caplog):

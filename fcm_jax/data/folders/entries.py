@@ -55,7 +55,7 @@ def find_entries(
     folders = [f for f in subfolders(images) if not is_mask_folder(f)]
     above = frozenset([root.resolve()])
     class_folders = [f for f in folders if not is_extra(f) and any(_walk(f, [], above, is_extra))]
-    parts = list(filter(file_names.is_split_folder, class_folders))
+    parts = _split_parts(class_folders)
     if len(parts) > len(class_folders) / 2 and not (named and len(parts) == 1):
         skipped += [path for path in children(images) if path not in parts]
         return _join_parts(
@@ -146,6 +146,13 @@ def _walk(
             yield path
         else:
             yield from _walk(path, skipped, above | {folder.resolve()}, is_extra)
+
+
+def _split_parts(folders: list[Path]) -> list[Path]:
+    """A name such as seg_train/, which could be a class's, counts only beside another side."""
+    sides = {f: side for f in folders if (side := file_names.side_of(f.name))}
+    has_two = len({*sides.values()}) > 1
+    return [f for f in sides if file_names.is_split_folder(f) or (has_two and not is_one_scene(f))]
 
 
 def _join_parts(parts: dict[Path, list[SceneEntry]]) -> list[SceneEntry]:

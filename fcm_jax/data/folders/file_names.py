@@ -30,7 +30,14 @@ MASK_ENDING = re.compile(rf"[ _.-]{_MASK_WORD}$")
 _MASK_NAME = re.compile(rf"{_MASK_WORD}|segmentationclass(png|npy)?")
 MASK_ANYWHERE = re.compile(r"label|mask|truth|annot|seg|(?<![a-z])gt(?![a-z])")
 _IMAGE_FOLDER = re.compile(r"images?|imgs?|jpegimages")
-_SPLIT_FOLDER = re.compile(r"(train(ing)?|val(id|idation)?|test(ing)?)[ _-]?(set|data|\d{4})?")
+SIDES = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["validation", "val", "valid", "validate", "dev"], "validation"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
+"""The words that name a side of a split."""
+SIDE_WORD = re.compile(rf"(?<![a-z])({'|'.join(SIDES)})(?=[^a-z]|list|set|data|im[ag]|$)", re.I)
+_SPLIT_FOLDER = re.compile(rf"({'|'.join(SIDES)})[ _-]?(set|data|\d{{4}})?")
 # What LabelMe, the Light Field Toolbox, PlenoptiCam and `fcm inspect` write beside their input.
 _TOOL_OUTPUT = re.compile(r"(label_viz|.*__decoded_thumb|thumbnail|.*\.inspect)\.png|refo_\d+px")
 # Drawings of labels, instance masks and depth maps, as datasets name them.
@@ -75,6 +82,12 @@ def is_image_folder(path: Path) -> bool:
 
 def is_split_folder(path: Path) -> bool:
     return bool(_SPLIT_FOLDER.fullmatch(normalize_name(path.name)))
+
+
+def side_of(name: str) -> str | None:
+    """The side of a split that a name such as `val_img` speaks of."""
+    word = SIDE_WORD.search(name)
+    return SIDES[word[1].casefold()] if word else None
 
 
 def is_mask_folder(path: Path) -> bool:

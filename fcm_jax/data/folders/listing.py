@@ -43,13 +43,13 @@ class Listing:
 
 
 def find_scenes(folder: str | Path) -> list[SceneEntry]:
-    """A folder's scenes, by class and then by name. Logs what it leaves out."""
+    """The scenes in class folders, by class and then by name. Logs what it leaves out."""
     listing = list_folder(Path(folder))
-    if listing.entries[0].material == NO_FOLDER:
+    if not (entries := [entry for entry in listing.entries if entry.material != NO_FOLDER]):
         raise InputError(f"{folder}: it has no class folders, and this command reads no masks.")
     for note in listing.notes:
         log.info(note)
-    return listing.entries
+    return entries
 
 
 def list_folder(folder: Path) -> Listing:
