@@ -150,10 +150,10 @@ def _read_header(file: BinaryIO, path: Path) -> StoredImage:
 def _open_with_pillow(file: BinaryIO, head: bytes, path: Path) -> ImageFile.ImageFile:
     """`Image.open` would apply Pillow's own size limit, and a mosaic of a gantry is larger."""
     if head[4:8] == b"ftyp" and not re.search(b"avi[fs]", head[8:32]):
-        import pi_heif
+        import pillow_heif
 
-        if pi_heif.is_supported(head):
-            return pi_heif.HeifImageFile(file)
+        if pillow_heif.is_supported(head):
+            return pillow_heif.HeifImageFile(file)
     Image.preinit()
     for name in _PILLOW_FORMATS:
         if name not in Image.OPEN:

@@ -165,7 +165,6 @@ def test_lossy_formats(tmp_path, suffix, kind):
 
 
 def test_heic(real_data):
-    """No encoder for it is installed, so the file cannot be built here."""
     heic, jpeg = (real_data / "cases/formats" / name for name in ("photo.heic", "plain.jpg"))
     assert np.abs(np.int16(read_picture(heic)) - read_picture(jpeg)).mean() < 4
 
