@@ -24,7 +24,7 @@ from fcm_jax.lightfield.parallax import correct_view_axes
 from fcm_jax.lightfield.types import Layout, LightField, Picture, ReadOptions
 from fcm_jax.lightfield.windows import to_grey
 
-READER_VERSION = 2
+READER_VERSION = 3
 """Part of every cache key. Raise it when a file may be read differently than before."""
 
 _RAW_SUFFIXES = frozenset({".lfr", ".lfp"})
