@@ -28,6 +28,8 @@ class PaintedFolder:
     """Label maps here hold the values of `table`, and not a model's ids."""
 
     def __init__(self, folder: Path, options: DataOptions) -> None:
+        if not folder.is_dir():
+            raise InputError(f"{folder}: this is no folder. Name one that holds pictures.")
         top, self.options = scene_folder(folder), options
         self.root = top.parent if top != folder and file_names.is_image_folder(top) else top
         try:
@@ -112,6 +114,8 @@ class PaintedFolder:
         return table
 
     def _write_table(self, table: dict[int, str]) -> None:
+        if self.must_convert:
+            raise InputError("The folder's labels must be converted first. Reload the page.")
         if table != self._listed:
             with self._replacing(self.root / "classes.csv") as scratch:
                 rows = "".join(map(csv_line, sorted(table.items())))

@@ -105,7 +105,7 @@ class Session:
 
     def paint(self, index: int, value: int, points: list[list[int]], width: int) -> None:
         """Draws a line of this value through points given as x and y. `IGNORE` erases."""
-        if self.folder.must_convert or value not in self.folder.table or index < 0:
+        if value not in self.folder.table or index < 0:
             raise InputError("This page is out of date. Reload it.")
         before, last = self._prepare(index), self._taught.get(self.state())
         line = np.array([points[0], *points], np.int32)

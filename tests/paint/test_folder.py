@@ -117,6 +117,9 @@ def test_a_stroke_changes_only_its_pixels_and_no_file_is_lost(tmp_path, label, m
     expected, before = as_training_reads(tmp_path), files(tmp_path)
     folder = opened(tmp_path)
     assert folder.must_convert == must_convert
+    if must_convert:
+        with pytest.raises(InputError, match="converted first"):
+            folder.name_class("Moss")
     assert files(tmp_path) == before
 
     paint(folder, scene, "Moss")

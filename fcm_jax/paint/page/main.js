@@ -45,7 +45,7 @@ let queued = 0;
 function enqueue(task) {
   queued++;
   queue = queue
-    .then(task)
+    .then(() => task())
     .catch((error) => say(error.message, true))
     .finally(() => {
       queued--;
