@@ -3,6 +3,7 @@
 export const UNPAINTED = 255;
 const OTHER = 0;
 const TINT = 115; // opacity, of 255
+const OUTLINE = 165;
 const HATCHING = 150;
 const FADE = 0.15; // Hatching fades in over this range of probability.
 
@@ -59,7 +60,7 @@ export function tintLayer({ size, labels }, colours) {
   return layer(size, (put, area) => {
     for (let at = 0; at < area; at++) {
       if (labels[at] === OTHER) continue;
-      put(at, colours[labels[at]], isEdge(labels, at, size[0]) ? 235 : TINT);
+      put(at, colours[labels[at]], isEdge(labels, at, size[0]) ? OUTLINE : TINT);
     }
   });
 }
