@@ -1,6 +1,7 @@
 """A folder's pictures and labels. Each change is on disk at once, as `train.py` reads it."""
 
 import contextlib
+import dataclasses
 import shutil
 import time
 from collections.abc import Iterator
@@ -13,12 +14,12 @@ from PIL import ExifTags, Image
 from fcm_jax import cache, storage
 from fcm_jax.data.decoding import SceneInfo
 from fcm_jax.data.folders import file_names, listing
-from fcm_jax.data.folders.entries import UnlabelledError, picture_entries
+from fcm_jax.data.folders.entries import SceneEntry, UnlabelledError, picture_entries
 from fcm_jax.data.folders.places import find_classes_file, scene_folder
 from fcm_jax.data.labels.class_table import IGNORE_NAME, Spelling, read_class_table
 from fcm_jax.data.labels.labelling import plan_labels
 from fcm_jax.errors import InputError
-from fcm_jax.files import images, reading
+from fcm_jax.files import images, masks, reading
 from fcm_jax.lightfield.geometry import transform_plane
 from fcm_jax.lightfield.types import IGNORE, DataOptions, LabelMap
 from fcm_jax.text import csv_line
@@ -45,7 +46,11 @@ class PaintedFolder:
         mask_folders = filter(file_names.is_mask_folder, file_names.subfolders(self.root))
         self._masks, self._written = next(mask_folders, self.root / "labels"), dict[Path, str]()
 
-        self._plan = plan_labels(found, cache.Cache(), options, needs_classes=False)
+        try:
+            self._plan = plan_labels(found, cache.Cache(), options, needs_classes=False)
+        except InputError:  # A damaged mask stops only its own picture.
+            found = dataclasses.replace(found, entries=list(filter(_is_readable, found.entries)))
+            self._plan = plan_labels(found, cache.Cache(), options, needs_classes=False)
         shown = self._values_shown()
         self.must_convert, self._listed = shown is None, dict[Any, str]()
         if shown and found.classes_file:
@@ -70,6 +75,8 @@ class PaintedFolder:
     def labels(self, index: int, scene: reading.Reading) -> LabelMap:
         """The labels that a picture had when the folder was opened."""
         if (entry := self.entries[index]).mask:
+            if entry not in self._plan.readings:
+                raise InputError(f"{entry.mask}: this mask is damaged. Replace it, or remove it.")
             return self._values[self._plan.labels(entry, SceneInfo.of(scene))]
         return np.broadcast_to(np.uint8(IGNORE), scene.light_field.shape[2:4])
 
@@ -138,6 +145,12 @@ class PaintedFolder:
         copy = self.inside(dated / path.relative_to(self.root))
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy2(path, copy)
+
+
+def _is_readable(entry: SceneEntry) -> bool:
+    with contextlib.suppress(InputError):
+        return not entry.mask or bool(entry.annotation or masks.load_pixels(entry.mask))
+    return False
 
 
 def _enter(table: dict[int, str], name: str) -> int:

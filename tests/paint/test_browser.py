@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 from tests import toys
+from tests.data.samples import save
 from tests.training.test_segmenter import STRIPED
 
 CHROMIUM = next(
@@ -103,3 +104,26 @@ def test_name_paint_undo_reload_save_and_predict(page, make_folder, start_comman
     names = np.array(json.loads((tmp_path / "a.json").read_text())["labels"])
     labels = np.array(Image.open(tmp_path / "a.labels.png"))
     assert (names[labels] == np.where(STRIPED, STRIPES, SPOTS)).mean() > 0.9
+
+
+def test_labels_of_another_format_are_converted_only_if_the_user_agrees(
+    page, make_folder, start_command
+):
+    lines = {STRIPES: [[15, 10], [15, 70]], SPOTS: [[95, 10], [95, 70]]}
+    shapes = [{"label": name, "shape_type": "line", "points": lines[name]} for name in lines]
+    labelme = json.dumps({"shapes": shapes, "imagePath": "a.png"})
+    save((folder := make_folder()) / "a.json", labelme)
+    page.goto(start_command(folder)[1])
+    settle(page)
+    assert mapped(page) == [STRIPES, SPOTS]
+
+    for answer in ("Only look", "Convert"):
+        assert not (folder / "labels").exists()
+        move_to(page, 0.5, 0.5)
+        page.mouse.down()
+        page.mouse.up()
+        page.get_by_role("button", name=answer).click()
+        settle(page)
+    assert [file.read_text() for file in folder.glob(".originals/*/a.json")] == [labelme]
+    mask = np.array(Image.open(folder / "labels/a.png"))
+    assert (mask[42, [15, 56, 95]] != 255).all()

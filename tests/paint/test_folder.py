@@ -170,6 +170,17 @@ def test_strokes_on_a_photograph_that_exif_turns_stay_where_they_were(tmp_path, 
     assert (found == "Moss").sum() == found[STROKE].size
 
 
+def test_a_damaged_mask_stops_only_its_own_picture(tmp_path):
+    for seed, name in enumerate("ab"):
+        save(tmp_path / f"{name}.png", photograph(seed))
+    grey_ids(tmp_path)
+    (tmp_path / "labels/a.png").write_bytes(files(tmp_path)["labels/a.png"][:60])
+    folder = opened(tmp_path)
+    with pytest.raises(InputError, match="this mask is damaged"):
+        folder.labels(0, folder.read(0))
+    assert folder.table[folder.labels(1, folder.read(1))[0, 0]] == "Tin|Zinc"
+
+
 def test_classes_outlive_the_program_before_any_stroke(tmp_path):
     save(tmp_path / "a.png", photograph(0))
     names = ['<b>"Tin", wet; old</b>', "Möss", "2", "__proto__"]
