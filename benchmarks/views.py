@@ -24,6 +24,7 @@ from fcm_jax import Prediction, Predictor, estimate_disparity, read_light_field
 from fcm_jax.inference.prediction import Cells
 from fcm_jax.lightfield.geometry import central_view, view_offsets
 from fcm_jax.lightfield.palette import MATERIALS, display_palette
+from fcm_jax.lightfield.windows import shrink
 from fcm_jax.reporting.maps import disparity_image
 from fcm_jax.synthesis.scenes import SynthesisConfig, render_scene
 
@@ -103,10 +104,9 @@ def edges(arguments: argparse.Namespace) -> None:
     for material, index in np.ndindex(len(MATERIALS), 2):
         light_field, truth = rendered(MATERIALS[material], index)
         near = cv2.morphologyEx(truth, cv2.MORPH_GRADIENT, disc) > 0
-        found, one_hot = predictor.predict(light_field), np.eye(len(names), dtype=np.float32)[truth]
-        shares = cv2.resize(
-            one_hot, found.cells.probabilities.shape[1::-1], interpolation=cv2.INTER_AREA
-        )
+        found = predictor.predict(light_field)
+        grid = found.cells.probabilities.shape[:2]
+        shares = np.dstack([shrink(np.uint8(truth == label), *grid) for label in range(len(names))])
         perfect = dataclasses.replace(
             found, classes=MATERIALS, cells=Cells.over(found.view, shares)
         )
