@@ -5,7 +5,7 @@ import functools
 import logging
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from fcm_jax import cache
 from fcm_jax.data import blanks, decoding, synthetic
@@ -96,6 +96,17 @@ def open_scenes(
     if copies := list_copies(scenes.scenes):
         log.info(f"Copies stay on one side of a split: {format_list(copies)}.")
     return scenes
+
+
+def open_views_or_centres(data: Sequence[str], *, views: int | None, **options: Any) -> SceneSet:
+    """For a model that can do without the views: the central ones, if a scene's cannot be used."""
+    try:
+        return open_scenes(data, views=views, **options)
+    except InputError as refusal:
+        scenes = open_scenes(data, views=1, **options)
+        if any(scene.grid != (1, 1) for scene in scenes.scenes):
+            log.warning(f"Reading only the central views, because of {refusal}")
+        return scenes
 
 
 def open_pictures(entries: Sequence[SceneEntry], read: ReadOptions) -> SceneSet:

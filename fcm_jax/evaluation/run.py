@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from fcm_jax import cache, storage
 from fcm_jax.data.scenes import SceneSet, Source
-from fcm_jax.data.sources import open_scenes
+from fcm_jax.data.sources import open_scenes, open_views_or_centres
 from fcm_jax.errors import InputError
 from fcm_jax.evaluation.given_maps import GivenMaps
 from fcm_jax.evaluation.options import EvalOptions
@@ -97,7 +97,7 @@ def _open_runs_data(options: EvalOptions, stored: StoredModel) -> SceneSet:
         read = vars(config.data.read).items()
         flags = "".join(f" --{name.replace('_', '-')} {value}" for name, value in read if value)
         raise InputError(f"the run's data is no longer at {gone[0]}. Give --data FOLDER{flags}.")
-    return open_scenes(
+    return (open_views_or_centres if config.model.angular_stream else open_scenes)(
         data,
         views=config.model.views,
         whole_grid=config.model.whole_grid,
@@ -189,7 +189,9 @@ def _remarks(options: EvalOptions, model: TrainedModel, selection: Selection) ->
         remarks.append("Every view was replaced by the central one.")
     if not options.refine:
         remarks.append("Edges were not refined.")
-    if model.views > 1:
+    if selection.scenes.views_per_side < model.views:
+        remarks.append("The model was taught with views, and could read only the central one here.")
+    elif model.views > 1:
         ranges = (selection.scenes.scenes[index].disparity for index in selection.indices)
         far = [note for bounds in ranges if (note := disparity_note(bounds, model.disparity))]
         if far:

@@ -6,9 +6,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, UInt8
 
-from fcm_jax.inference.forward import Windows
+from fcm_jax.inference.forward import CellOutputs, Windows
 from fcm_jax.inference.inputs import window_features
-from fcm_jax.inference.network import Network
+from fcm_jax.inference.network import Network, onto_grid, open_stream
 from fcm_jax.inference.trained import TrainedModel, TrainedRun
 from fcm_jax.lightfield.geometry import centre_of, view_order
 from fcm_jax.lightfield.windows import mirrored_runs
@@ -21,16 +21,28 @@ def cell_probabilities(
     """By label id. "Other" has zero if the model never answers it."""
     views: Any = pixels.reshape(-1, *pixels.shape[-3:])
     if isinstance(model, TrainedRun) and (windows := model.windows(views.shape[1:])):
-        found = _over_windows(model.map_network, windows, views)
+        found = _over_windows(model.map_network, windows, views).probabilities
     else:
-        [batch] = model.prepare(views)
+        [batch] = model.prepare(centre_of(views)[None])
+        if isinstance(model, TrainedRun) and (digest := model.module.config.angular_stream):
+            batch["angular"] = _angular_features(digest, views, batch["local"].shape[1:3])[None]
         found = model.apply(model.params, batch).probabilities[0]
     return jnp.pad(found, ((0, 0), (0, 0), (len(model.classes) + 1 - found.shape[-1], 0)))[None]
 
 
+def _angular_features(
+    digest: str, views: UInt8[Any, "views H W 3"], grid: tuple[int, ...]
+) -> Float[Array, "rows columns 256"]:
+    """As `network.angular_features`."""
+    stream, shape = open_stream(digest), views.shape[1:3]
+    windows: Any = stream.windows(shape)
+    found = onto_grid(_over_windows(stream, windows, views).features, windows.cell, shape, grid)
+    return found * jnp.abs(views[0].astype(jnp.float32) - centre_of(views)).max().clip(max=1)
+
+
 def _over_windows(
     network: Network, windows: Windows, views: UInt8[Any, "views H W 3"]
-) -> Float[Any, "h w K"]:
+) -> CellOutputs:
     """In place of the host's cutting, every window is a slice. A row of them is one batch."""
     config, extractor = network.module.config, network.extractor
     size, shape = windows.size, views.shape[1:3]
@@ -56,10 +68,10 @@ def _over_windows(
         if extractor and config.task == "patch":
             row["context"] = extractor.of_patches(cut[:, len(views) // 2], config.zoom)
         batch = row | ({"views": cut} if config.reads_pixels else {})
-        return network.apply(network.params, batch).probabilities
+        return network.apply(network.params, batch)
 
     found = jax.lax.map(of_row, rows)
-    return windows.join(found.reshape(-1, *found.shape[2:]), shape)
+    return jax.tree.map(lambda part: windows.join(part.reshape(-1, *part.shape[2:]), shape), found)
 
 
 def _mirrored(

@@ -65,6 +65,8 @@ class Inputs:
         self._scenes: dict[int, SceneFeatures] = {}
         self._shapes: dict[int, tuple[int, ...]] = {}
         self._patches: dict[tuple[int, ...], np.ndarray] = {}
+        self.angular: dict[int, Float[np.ndarray, "h w 256"]] = {}
+        """Each scene's `angular_features`, which the owner fills in if the model reads them."""
         self.cut_views: Callable[[Places], Any] = self._cut_on_host
         self._extractor = extractor
         self.include(windows)
@@ -98,17 +100,22 @@ class Inputs:
         if self._scenes:
             features["context"] = np.array([self._scenes[row[0]].context for row in rows])
             features["local"] = np.array([self._local(*row) for row in rows])
+        if self.angular:
+            features["angular"] = np.array([self._cell(self.angular[row[0]], row) for row in rows])
         inputs = {name: x.reshape(*places.shape[:-1], *x.shape[1:]) for name, x in features.items()}
         return inputs | ({"views": self.cut_views(places)} if self._model.reads_pixels else {})
 
     def _local(self, index: int, top: int, left: int, symmetry: int) -> Float[np.ndarray, "y x C"]:
         """The scene's features at the centres of the window's cells, or of a point's own cell."""
-        features, (height, width), model = self._scenes[index], self._shapes[index], self._model
-        if model.learns_from_points:
-            rows, columns, _ = features.local.shape
-            return features.local[None, None, top * rows // height, left * columns // width]
-        local = window_features(model, features.local, (height, width), top, left, self._size)
+        local, shape = self._scenes[index].local, self._shapes[index]
+        if self._model.learns_from_points:
+            return self._cell(local, [index, top, left])
+        local = window_features(self._model, local, shape, top, left, self._size)
         return transform_plane(local, symmetry)
+
+    def _cell(self, grid: Float[np.ndarray, "h w C"], point: list[int]) -> np.ndarray:
+        (rows, columns, _), (height, width) = grid.shape, self._shapes[point[0]]
+        return grid[None, None, point[1] * rows // height, point[2] * columns // width]
 
     def _cut_on_host(self, places: Places) -> UInt8[np.ndarray, "... views S S 3"]:
         shape = (self._model.view_count, self._size, self._size, 3)

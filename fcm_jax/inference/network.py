@@ -1,25 +1,32 @@
 """A network with its weights, run over patches or a whole picture in bounded memory."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Float, Int
 
+from fcm_jax import cache
 from fcm_jax.errors import InputError
 from fcm_jax.inference.forward import Batch, CellOutputs, ForwardPass, Windows
 from fcm_jax.inference.inputs import Inputs
-from fcm_jax.lightfield.types import Picture, Views
+from fcm_jax.lightfield.geometry import centre_of, select_views
+from fcm_jax.lightfield.parallax import correct_view_axes, find_disorder
+from fcm_jax.lightfield.types import LightField, Picture, Views
+from fcm_jax.lightfield.windows import blending_matrix, resizing_matrix
 from fcm_jax.models.backend import micro_batch_limit
-from fcm_jax.models.base import Model
+from fcm_jax.models.base import FEATURES, Model
 from fcm_jax.models.building import build_model
 from fcm_jax.models.config import fixed_detail
 from fcm_jax.pretrained import features
 from fcm_jax.pretrained.features import FeatureExtractor
 from fcm_jax.pretrained.spec import Params
+from fcm_jax.runs import shipped
+from fcm_jax.runs.stored import read_model
 
 TILE = 12
 """Cells along a tile's side. All pictures are cut into such tiles: few compilations serve."""
@@ -91,8 +98,11 @@ class Network(ForwardPass):
         if windows := self.windows(views[0].shape):
             yield from self._batches(views, windows.corners.reshape(-1, 2), windows.size)
         elif self.extractor:
-            context, local = self.extractor.of_scene(views[0])
-            yield {"context": context[None], "local": local[None]}
+            context, local = self.extractor.of_scene(centre_of(views))
+            batch = {"context": context[None], "local": local[None]}
+            if digest := self.module.config.angular_stream:
+                batch["angular"] = angular_features(digest, self.extractor, views)[None]
+            yield batch
 
     def apply(self, params: Params, batch: Batch) -> CellOutputs:
         outputs: Any = self.module.apply({"params": params}, **batch)
@@ -112,3 +122,49 @@ class Network(ForwardPass):
         for group in np.array_split(batches, math.ceil(len(batches) / _BATCHES_DESCRIBED)):
             inputs = Inputs(config, self.extractor, lambda _: views, group.reshape(-1, 4), size)
             yield from map(inputs.at, group)
+
+
+@functools.cache
+def open_stream(digest: str) -> Network:
+    """The pretrained angular stream with these weights."""
+    for stored in map(read_model, shipped.FOLDER.glob(f"{shipped.ANGULAR.name}*")):
+        if stored.digest == digest:
+            module = build_model(stored.config.model, len(stored.config.classes))
+            return Network(module, stored.params)
+    raise InputError("the model reads an angular stream that this release lacks. Upgrade fcm-jax.")
+
+
+def nearest_views(light_field: LightField, centre: Picture) -> list[Picture]:
+    """The eight views around `centre` in their true order, if the light field has them."""
+    if min(light_field.shape[:2]) < 3 or find_disorder(light_field):
+        return [centre]
+    views = select_views(correct_view_axes(light_field, "auto")[0], 3)
+    return [*views[:4], centre, *views[5:]]
+
+
+def angular_features(
+    digest: str, extractor: FeatureExtractor, views: Views | Sequence[Picture]
+) -> Float[np.ndarray, "rows columns 256"]:
+    """What 3x3 views show at each of the backbone's cells. One picture, even repeated, gives 0."""
+    shape = views[0].shape[:2]
+    grid = extractor.scene_grid(shape)
+    if len(views) == 1 or np.array_equal(views[0], centre_of(views)):
+        return np.zeros((*grid, FEATURES), np.float16)
+
+    def compute() -> np.ndarray:
+        cells = open_stream(digest).cells(views)
+        return onto_grid(cells.features, cells.size[0], shape, grid).astype(np.float16)
+
+    key = cache.digest(digest, jax.default_backend(), grid, *views) + ".features"
+    return extractor.store.fetch_array(key, compute) if extractor.store else compute()
+
+
+def onto_grid(
+    values: Float[Any, "h w C"], cell: float, shape: tuple[int, ...], grid: tuple[int, ...]
+) -> Float[Any, "rows columns C"]:
+    """Blends cells of `cell` pixels at every pixel, and averages over each cell of another grid."""
+    down, across = (
+        resizing_matrix(pixels, new) @ blending_matrix((np.arange(pixels) + 0.5) / cell, old)
+        for pixels, old, new in zip(shape, values.shape[:2], grid, strict=True)
+    )
+    return across @ (down @ values.reshape(len(values), -1)).reshape(-1, *values.shape[1:])

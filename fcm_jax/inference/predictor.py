@@ -13,6 +13,7 @@ from fcm_jax.errors import InputError
 from fcm_jax.files.reading import read
 from fcm_jax.files.video import read_frames
 from fcm_jax.inference.loading import load
+from fcm_jax.inference.network import nearest_views
 from fcm_jax.inference.other_views import use_other_views
 from fcm_jax.inference.prediction import Prediction
 from fcm_jax.inference.trained import TrainedModel, TrainedRun
@@ -102,7 +103,8 @@ class Predictor:
     ) -> Prediction:
         if isinstance(light_field, str | os.PathLike):
             path = Path(light_field)
-            reading = read(path, options, one_view=self.model.views == 1)
+            one_view = self.model.views == 1 or self.model.views_are_optional
+            reading = read(path, options, one_view=one_view)
             try:
                 found = self._predict(reading.light_field, refine, center_only, options.view_axes)
             except InputError as error:
@@ -114,7 +116,8 @@ class Predictor:
     def _predict(
         self, light_field: LightField, refine: bool, center_only: bool, view_axes: str | None
     ) -> Prediction:
-        (rows, columns), side = light_field.shape[:2], self.model.views
+        rows, columns = light_field.shape[:2]
+        side = 1 if self.model.views_are_optional else self.model.views
         if min(rows, columns) < side:
             found = "is a single picture" if rows == columns == 1 else f"has {rows}x{columns} views"
             raise InputError(
@@ -126,7 +129,10 @@ class Predictor:
         of_parallax = [] if centre_alone else list(self._check_parallax(grid, view_axes))
         with _ONE_AT_A_TIME:
             centre, alignment, used = use_other_views(light_field, side, refine, center_only)
-            cells = self.model.cells([centre if centre_alone else grid[*at] for at in positions])
+            views = [centre if centre_alone else grid[*at] for at in positions]
+            if self.model.views_are_optional and alignment:
+                views, used = nearest_views(light_field, centre), f"the model read 3x3; {used}"
+            cells = self.model.cells(views)
         notes = (*self.model.notes, *of_parallax, *cells.notes)
         return Prediction(
             self.classes, centre, cells, refine, notes, alignment=alignment, views_used=used

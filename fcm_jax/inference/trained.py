@@ -28,6 +28,7 @@ class TrainedModel(ForwardPass):
     """What an evaluation records of it: at least `model` and `trained_on`."""
     views: int = 1
     """Views per side that it reads."""
+    views_are_optional: bool = False
     whole_grid: bool = False
     disparity: tuple[float, float] | None = None
     """The range that it was trained on, in pixels per view."""
@@ -56,6 +57,7 @@ class TrainedRun(TrainedModel):
         config, self.stored, self._store, self._detail = stored.config, stored, store, detail
         self.classes, self.disparity = config.classes, config.data.disparity
         self.views, self.whole_grid = config.model.views, config.model.whole_grid
+        self.views_are_optional = config.model.angular_stream is not None
         self.module = build_model(config.model, len(output_names(config.model, config.classes)))
         self.params = stored.params
         self.about = {

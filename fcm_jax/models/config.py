@@ -42,6 +42,8 @@ class ModelConfig:
     encoder: Encoder = "views"
     """What FCM's shared CNN reads: the views, as in the paper, their differences from the centre,
     or what is left of those once the views are aligned."""
+    angular_stream: str | None = None
+    """The digest of the pretrained, frozen stream that describes the views for the segmenter."""
     angular_filters: int | None = None
     """Outputs of the angular filter, each with a ReLU. None is a linear filter with three."""
     smoothing: bool = False
@@ -93,8 +95,8 @@ class ModelConfig:
 
     @property
     def reads_pixels(self) -> bool:
-        """False where the central view is the only one, and a frozen backbone describes it."""
-        return not self.reads_features or self.views > 1
+        """False where frozen networks describe all the views that it has."""
+        return not self.reads_features or (self.views > 1 and not self.angular_stream)
 
     @property
     def learns_from_points(self) -> bool:

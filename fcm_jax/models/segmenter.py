@@ -14,6 +14,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+from flax.linen.initializers import zeros
 from jaxtyping import Array, Float, UInt8, UInt32
 
 from fcm_jax.models.base import FEATURES, Outputs
@@ -24,12 +25,15 @@ from fcm_jax.models.two_stream import TwoStream
 BACKBONE = "dinov2-base-registers"
 SCENE_WEIGHT = 3.0
 _DROPOUT = 0.5
+_WITHOUT_VIEWS = (
+    4  # One example in so many trains without them, so that photographs are mapped too.
+)
 _LIKENESS_SCALE = 0.12  # the drop in cosine at which a neighbour counts e times less
 _REACH = 2  # cells
 
 
 class Segmenter(TwoStream):
-    """With more views than one, it adds the two-stream model's angular stream."""
+    """The views come as a pretrained stream's `angular` features, or as pixels for its own."""
 
     @nn.compact
     def __call__(  # type: ignore[override]
@@ -37,16 +41,23 @@ class Segmenter(TwoStream):
         context: Float[Array, "B D"],
         local: Float[Array, "B y x C"],
         views: UInt8[Array, "B views H W 3"] | None = None,
+        angular: Float[Array, "B y x 256"] | None = None,
         dropout_seeds: UInt32[Array, " B"] | None = None,
     ) -> Outputs:
         context, local = _standardise_halves(context[:, None, None]), _standardise_halves(local)
         if dropout_seeds is not None:
             context, local = _drop(context, dropout_seeds), _drop(local, dropout_seeds + 1)
         hidden = nn.Dense(FEATURES, name="local")(local)
+        if angular is not None:
+            angular = nn.standardize(angular.astype(jnp.float32))
+            if dropout_seeds is not None:
+                angular = _drop(angular, dropout_seeds + 2)
+                angular *= (dropout_seeds % _WITHOUT_VIEWS > 0)[:, None, None, None]
+            # From zero, so that adding views to a model starts from its 2D result.
+            hidden += nn.Dense(FEATURES, use_bias=False, kernel_init=zeros, name="views")(angular)
         features = nn.gelu(hidden if views is None else hidden + self.angular_features(views))
         own = nn.Dense(self.outputs, name="classify")(features)
 
-        zeros = nn.initializers.zeros
         scene = nn.Dense(self.outputs, kernel_init=zeros, name="classify_scene")(context)
         gate = nn.Dense(1, kernel_init=zeros, name="gate")(features)
         gate += nn.Dense(1, use_bias=False, kernel_init=zeros, name="scene_gate")(context)
@@ -103,7 +114,7 @@ def _recipe(config: ModelConfig) -> dict[str, Any]:
 
 _DEFAULTS = {
     "task": "segment",
-    "views": 1,
+    "views": 3,
     "backbone": BACKBONE,
     "smoothing": True,
     "encoder": "differences",

@@ -47,7 +47,10 @@ def serving(
     start = init_from or Path(shipped.SMALL if jax.default_backend() == "cpu" else shipped.DEFAULT)
     busy = f"another `fcm paint` has {folder.root} open. Use its page, or stop it."
     with storage.locked(folder.inside(folder.root / ".fcm-paint.lock"), busy):
-        teacher = Teacher(TrainOptions(path, (str(path),), read=read, init_from=start))
+        with_views = False
+        with contextlib.suppress(InputError, OSError):  # The page reports a broken picture.
+            with_views = min(folder.read(0).light_field.shape[:2]) >= 3
+        teacher = Teacher(TrainOptions(path, (str(path),), read=read, init_from=start), with_views)
         session = Session(folder, teacher)
         (worker := threading.Thread(target=session.work, daemon=True)).start()
         try:

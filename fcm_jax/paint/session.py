@@ -22,8 +22,8 @@ from fcm_jax.data.labels.class_table import IGNORE_NAME
 from fcm_jax.errors import InputError, describe_error
 from fcm_jax.inference.prediction import Cells, Prediction
 from fcm_jax.inference.predictor import Predictor
-from fcm_jax.lightfield.geometry import select_views
-from fcm_jax.lightfield.types import IGNORE, LabelMap
+from fcm_jax.lightfield.geometry import central_view
+from fcm_jax.lightfield.types import IGNORE, LabelMap, Picture
 from fcm_jax.paint.folder import PaintedFolder
 from fcm_jax.paint.teacher import Lesson, Marks, Taught, Teacher
 
@@ -96,10 +96,10 @@ class Session:
         return self._taught.get(state)
 
     def prediction(self, index: int, center_only: bool = False) -> Prediction:
-        first = self._first_map(index, center_only)
+        first, views = self._first_map(index, center_only)
         if not (taught := self.model()):
             return first
-        cells, classes = taught.network.cells([first.view], taught.params), taught.config.classes
+        cells, classes = taught.network.cells(views, taught.params), taught.config.classes
         cells = Cells(cells.probabilities[..., : len(classes) + 1], None, cells.size)
         return dataclasses.replace(first, classes=classes, cells=cells)
 
@@ -136,6 +136,8 @@ class Session:
         def confidence(index: int) -> float:
             y, x = (fractions * self.labels[index].values.shape).astype(int).T
             batch = self.teacher.inputs.at(np.column_stack(np.broadcast_arrays(index, y, x, 0)))
+            if not taught:
+                batch.pop("angular", None)  # which the starting model may have no weights for
             found = network.run([batch], taught.params if taught else None)
             return float(found.probabilities.max(-1).mean())
 
@@ -192,20 +194,24 @@ class Session:
         if index not in self.thumbnails:
             try:
                 scene = self.read(index) if index == self._open else self.folder.read(index)
-                self.teacher.look_at(index, views := select_views(scene.light_field, 1))
+                centre = np.array(central_view(scene.light_field))
+                self.teacher.look_at(index, self.teacher.views_of(scene.light_field, centre))
                 labels = self.labels.get(index) or Labels(index, self.folder.labels(index, scene))
             except (InputError, OSError) as error:
                 self.problems[index] = describe_error(error)
                 raise
             self.labels.setdefault(index, labels)
-            self.thumbnails[index] = ImageOps.contain(Image.fromarray(views[0]), (160, 160))
+            self.thumbnails[index] = ImageOps.contain(Image.fromarray(centre), (160, 160))
         return self.labels[index]
 
-    def _predict(self, index: int, center_only: bool) -> Prediction:
-        """The starting model's map. A rehearsal compiles all that a stroke on it will need."""
+    def _predict(self, index: int, center_only: bool) -> tuple[Prediction, list[Picture]]:
+        """The first map, and the views to read. A rehearsal compiles all that a stroke needs."""
         self._open = index
         lesson, scene = Lesson({index: self._prepare(index).values}, {0: "a"}), self.read(index)
         first = Predictor(self.teacher.start).predict(scene.light_field, center_only=center_only)
         rehearsal = self.teacher.quickly(lesson, np.array([[index, 0, 0, 0]]))
-        rehearsal.network.cells([first.view], rehearsal.params)
-        return dataclasses.replace(first, opaque=scene.opaque, notes=scene.warnings)
+        views = [first.view]
+        if first.alignment:
+            views = self.teacher.views_of(scene.light_field, first.view)
+        rehearsal.network.cells(views, rehearsal.params)
+        return dataclasses.replace(first, opaque=scene.opaque, notes=scene.warnings), views

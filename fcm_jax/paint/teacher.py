@@ -23,9 +23,9 @@ from fcm_jax.data.scenes import Scene, SceneSet, Source
 from fcm_jax.data.splits import Split, write_split
 from fcm_jax.errors import InputError
 from fcm_jax.inference.inputs import Inputs
-from fcm_jax.inference.network import Network
+from fcm_jax.inference.network import Network, angular_features, nearest_views
 from fcm_jax.inference.trained import TrainedRun
-from fcm_jax.lightfield.types import IGNORE, OTHER_NAME, LabelMap, Views
+from fcm_jax.lightfield.types import IGNORE, OTHER_NAME, LabelMap, LightField, Picture
 from fcm_jax.models.building import build_model
 from fcm_jax.runs.checkpoints import Snapshot
 from fcm_jax.runs.config import RunConfig
@@ -73,23 +73,33 @@ class Taught(NamedTuple):
 
 
 class Teacher:
-    def __init__(self, asked: options.TrainOptions) -> None:
+    def __init__(self, asked: options.TrainOptions, with_views: bool = False) -> None:
         parent, record = resolve.open_parent(asked, None)
         if not (parent and parent.stored.config.model.learns_from_points):
             raise InputError(f"--init-from {asked.init_from} is no segmenter. Try shipped.")
         self.start = TrainedRun(parent.stored, cache.Cache(), precision="float32")
         self._asked, self._config = asked, dataclasses.replace(parent.stored.config, parent=record)
-        self._views, self._one_at_a_time = dict[int, Views](), threading.Lock()
+        if with_views:
+            model = resolve.with_angular_stream(self._config.model)
+            self._config = dataclasses.replace(self._config, model=model)
+        self._views, self._one_at_a_time = dict[int, list[Picture]](), threading.Lock()
         self._compiled: dict[tuple, tuple[steps.Learner, Network]] = {}
         extractor, no_points = self.start.network.extractor, np.empty((0, 4), int)
         self.inputs = Inputs(self._config.model, extractor, self._views.__getitem__, no_points, 1)
 
-    def look_at(self, index: int, views: Views) -> None:
+    def views_of(self, light_field: LightField, centre: Picture) -> list[Picture]:
+        """Those that the taught models read."""
+        return nearest_views(light_field, centre) if self._config.model.angular_stream else [centre]
+
+    def look_at(self, index: int, views: list[Picture]) -> None:
         """Computes a picture's frozen features, or fetches them from the cache."""
         with self._one_at_a_time:
             self._views[index] = views
             self.inputs.include(np.array([[index, 0, 0]]))
             self._views.clear()
+            digest, extractor = self._config.model.angular_stream, self.start.network.extractor
+            if digest and extractor:
+                self.inputs.angular[index] = angular_features(digest, extractor, views)
 
     def quickly(self, lesson: Lesson, marks: Marks, last: Taught | None = None) -> Taught:
         """A few steps on these pixels: from `last` if it has the same classes, or else anew."""

@@ -14,6 +14,8 @@ from fcm_jax.runs.progress import LogLine
 DEFAULT, SMALL = "shipped", "shipped-small"
 FOLDER = Path(__file__).with_name("weights")
 """Holds a folder for each name."""
+ANGULAR = FOLDER / "angular"
+"""Runs name their angular stream by its digest, so an earlier one must stay, as `angular-N`."""
 _HEAD = "head.safetensors"
 
 

@@ -16,12 +16,13 @@ from fcm_jax.data.sampling.resident import ResidentScenes, can_address, resident
 from fcm_jax.data.sampling.windows import Sampler
 from fcm_jax.errors import InputError
 from fcm_jax.inference.inputs import Inputs, make_extractor
+from fcm_jax.inference.network import angular_features
 from fcm_jax.models.backend import micro_batch_limit
 from fcm_jax.models.config import fixed_detail
 from fcm_jax.training.cluster import BatchLayout
 from fcm_jax.training.plan import Plan
 from fcm_jax.training.steps import MicroBatch, local_sharding
-from fcm_jax.workers import prefetch
+from fcm_jax.workers import prefetch, with_progress
 
 log = logging.getLogger(__name__)
 
@@ -96,7 +97,7 @@ class Feed:
     ) -> dict[str, Any]:
         """What training adds to the inputs, or replaces in them."""
         changed: dict[str, Any] = {"dropout_seeds": seeds} if self._recipe.dropout else {}
-        if self._recipe.vary_camera and self._model.views > 1:
+        if self._recipe.vary_camera and "views" in inputs and self._model.views > 1:
             views, seeds = jax.device_put((inputs["views"], seeds), self._sharding)
             changed["views"] = vary_cameras(views, seeds, self._model.views)
         return changed
@@ -114,6 +115,9 @@ def make_feeds(plan: Plan) -> tuple[Feed, Feed]:
     windows = np.concatenate([plan.train.grid, plan.validation.grid])
     inputs = Inputs(plan.config.model, extractor, plan.scenes.views, windows, plan.train.size)
     indices = np.unique(windows[:, 0]).tolist()
+    if extractor and (digest := plan.config.model.angular_stream):
+        for index in with_progress(indices, "Angular features"):
+            inputs.angular[index] = angular_features(digest, extractor, plan.scenes.views(index))
     needed = resident_bytes(plan.scenes, indices)
     memory = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", 0)
     fits = needed < _RESIDENT_SHARE * memory and can_address(plan.scenes, indices)

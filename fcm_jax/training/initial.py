@@ -50,6 +50,8 @@ def _likeness(
     for label in range(model.outputs):
         if len(ids := np.flatnonzero(plan.train.grid[:, 3] == label)):
             ids = ids[np.linspace(0, len(ids) - 1, _POINTS_PER_CLASS).astype(int)]
-            logits = _apply(network, weights, **feed.inputs_of(ids)).logits
+            inputs = feed.inputs_of(ids)
+            inputs.pop("angular", None)  # which the parent may have no weights for
+            logits = _apply(network, weights, **inputs).logits
             likeness[:, label] = jax.nn.softmax(logits).mean((0, 1, 2))
     return likeness

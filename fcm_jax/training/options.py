@@ -59,7 +59,7 @@ class TrainOptions(RunOptions):
     preset: Preset | None = None
     """paper uses every number that the paper states, with no warm-up and no augmentation."""
     views: int | None = None
-    """Views per side: 1, 3, 5, 7 or 9. Unset: 7, or as many as the data has."""
+    """Views per side: 1, 3, 5, 7 or 9. Unset: 7, or as many as the data has; 3 for a segmenter."""
     layers: int | None = None
     """Depth of FCM's CNN. Unset: 4."""
     patch_size: int | None = None

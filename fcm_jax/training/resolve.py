@@ -15,7 +15,7 @@ from fcm_jax.data import synthetic
 from fcm_jax.data.decoding import DEFAULT_VIEWS
 from fcm_jax.data.duplicates import list_copies
 from fcm_jax.data.scenes import SceneSet
-from fcm_jax.data.sources import default_source, open_scenes
+from fcm_jax.data.sources import default_source, open_scenes, open_views_or_centres
 from fcm_jax.data.splits import Split, make_split, read_split
 from fcm_jax.errors import InputError
 from fcm_jax.inference.inputs import open_backbone
@@ -25,6 +25,7 @@ from fcm_jax.models.building import build_model
 from fcm_jax.models.config import MAX_LAYERS, ModelConfig
 from fcm_jax.models.spec import find_model, load_plugins
 from fcm_jax.options import given, override
+from fcm_jax.runs import shipped
 from fcm_jax.runs.config import Parent, RunConfig, StopRule, TrainingRecipe
 from fcm_jax.runs.stored import names_shipped, read_model
 from fcm_jax.synthesis.config import SynthesisConfig
@@ -69,14 +70,14 @@ def plan_run(options: TrainOptions, stored: StoredRun | None = None) -> Plan:
 
     data, read, synthesis = merge_data(options, of_parent, of_stored, small)
     log.info(f"Data: {', '.join(data)}{' (the default)' if is_fresh and not options.data else ''}")
-    scenes = open_scenes(
-        data, views=views, whole_grid=model.whole_grid, read=read, synthesis=synthesis
-    )
+    views_are_optional = model.angular_stream and not (options.views or stored)
+    opener = open_views_or_centres if views_are_optional else open_scenes
+    scenes = opener(data, views=views, whole_grid=model.whole_grid, read=read, synthesis=synthesis)
     log.info(f"Opened {scenes.source.description}")
     log.info(f"Classes: {format_list(scenes.classes, 30)}.")
     model = _fit_to_data(model, scenes, options, stored)
     has_views = any(scene.grid != (1, 1) for scene in scenes.scenes)
-    if parent and has_views and model.views == 1 and options.views is None:
+    if parent and has_views and views == 1 and options.views is None:
         log.info("The starting model reads the central view only. --views gives it more.")
 
     split = _split(options, scenes, parent, stored)
@@ -150,7 +151,17 @@ def merge_model(
         raise InputError("--preset paper is the paper's network. Leave out --encoder.")
     if "zoom" in flags and not (model.reads_features and model.task == "patch"):
         raise InputError("--zoom is for the patches that a frozen backbone sees. Leave it out.")
-    return model, views
+    earlier = stored or parent
+    trains_a_stream = "encoder" in flags or (earlier and earlier.model.reads_pixels)
+    if spec.name == "segmenter" and model.views > 1 and not trains_a_stream:
+        return with_angular_stream(model), 3
+    return dataclasses.replace(model, angular_stream=None), views
+
+
+def with_angular_stream(model: ModelConfig) -> ModelConfig:
+    """A segmenter that reads 3x3 views through the stream that it has, or else the newest."""
+    digest = model.angular_stream or read_model(shipped.ANGULAR).digest
+    return dataclasses.replace(model, views=3, angular_stream=digest)
 
 
 def merge_recipe(
@@ -208,6 +219,8 @@ def _fit_to_data(
 ) -> ModelConfig:
     """Settles the views and the task, and refuses flags that then have no effect."""
     model = dataclasses.replace(model, views=scenes.views_per_side)
+    if model.views == 1:
+        model = dataclasses.replace(model, angular_stream=None)
     if options.emphasis not in (None, 1) and model.views == 1:
         raise InputError("--emphasis acts on differences between views, and this run reads one.")
     has_cnn = model.reads_pixels and model.spec.backbone != "fine-tuned"

@@ -14,6 +14,7 @@ from benchmarks.paint import Client, painting
 from fcm_jax.runs.stored import read_model
 from tests import toys
 from tests.data.samples import photograph, save
+from tests.training.test_angular_stream import scene as glitter_scene
 from tests.training.test_segmenter import SIZE, STRIPED
 
 PHOTOGRAPH, LIGHT_FIELD, DAMAGED, LINKED = range(4)
@@ -193,3 +194,20 @@ def test_a_killed_command_has_lost_no_stroke(make_folder, start_command):
     expected[40, 10:31] = 0
     with painting(folder) as client:
         np.testing.assert_array_equal(client.map(PHOTOGRAPH)["strokes"], expected)
+
+
+def test_strokes_on_light_fields_teach_from_the_views(tmp_path):
+    views, labels = glitter_scene(0, True)
+    save(tmp_path / "a.npy", views)
+    save(tmp_path / "b.png", views[1, 1, ::-1])
+    with painting(tmp_path) as client:
+        client.map(0)
+        client.paint(0, "Glitter", [[20, 5], [20, 55]])
+        client.paint(0, "Paint", [[75, 5], [75, 55]])
+        client.wait(2)
+        shown, run = [client.map(0), client.map(1)], client.act("save")
+    assert (shown[0]["labels"] == labels)[:64].mean() > 0.8
+    predictor = fcm_jax.Predictor.load(run)
+    assert predictor.model.views == 3
+    for found, file in zip(shown, ("a.npy", "b.png"), strict=True):
+        np.testing.assert_array_equal(found["labels"], predictor.predict(tmp_path / file).labels)
