@@ -108,9 +108,11 @@ def _best_disparity(blocks: Float[Array, "*block views 32 32"], n: int) -> Float
         rows, columns = blocks[..., one, :, :], blocks[..., other, :, :].mT
         lines = jnp.concatenate([x[..., _BORDER:-_BORDER:2, :] for x in (rows, columns)], -2)
         weights = _gaussian(_SAMPLES + step * tried[:, None])
-        moved.append(jnp.einsum("...lw,dxw->...ldx", lines, weights))
+        weights -= weights.mean(1, keepdims=True)  # so a brighter view is no worse a match
+        moved.append(lines @ einops.rearrange(weights, "d x w -> w (d x)"))
     before, centre, after = moved
-    cost = ((before - centre).var(-1) + (after - centre).var(-1)).mean(-2)
+    squares = ((before - centre) ** 2 + (after - centre) ** 2).mean(-2)
+    cost = einops.reduce(squares, "... (d x) -> ... d", "mean", d=len(tried))
     cost += 0.01 * tried**2  # a block with no texture stays where it is
 
     # The vertex of the parabola through the lowest cost and its two neighbours.
