@@ -4,6 +4,7 @@ A point of disparity d that the central view shows at (y, x) is at (y + d * row,
 in the view (row, column) from the centre. Nearer points have the larger disparity.
 """
 
+import io
 import math
 from typing import Any, NamedTuple
 
@@ -11,7 +12,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, UInt8, UInt32
+from PIL import Image
 
+from fcm_jax.lightfield.types import Picture
 from fcm_jax.synthesis.fields import GAMMA
 from fcm_jax.synthesis.sampling import pixel_grid, shifted, spline
 
@@ -41,6 +44,10 @@ class Sensor(NamedTuple):
     seed: Any
     focus: Any = 0.0
     """Added to every disparity, as refocusing does."""
+    baseline: Any = 1.0
+    """Scales the angle between views."""
+    jpeg_quality: int = 0
+    """At which each view is saved and read again. 0 leaves it as it is."""
 
 
 def photograph(
@@ -48,10 +55,15 @@ def photograph(
     disparity: Float[np.ndarray, "H W"],
     position: Float[np.ndarray, "2"],
     sensor: Sensor,
-) -> UInt8[Array, "h w 3"]:
+) -> Picture:
     """The view at (row, column) from the centre, without the margin."""
     # Two programs, because XLA would otherwise fuse the tone curve into the slow, scalar gathers.
-    return _develop(_project(radiance, disparity, position, sensor.focus), position, sensor)
+    light = _project(radiance, disparity, position, sensor.focus)
+    view = np.asarray(_develop(light, position, sensor))
+    if not sensor.jpeg_quality:
+        return view
+    Image.fromarray(view).save(file := io.BytesIO(), "JPEG", quality=sensor.jpeg_quality)
+    return np.asarray(Image.open(file))
 
 
 @jax.jit

@@ -84,7 +84,7 @@ def render_scene(
     # Twins and look-alikes draw the same random numbers, and so have one stage and the same noise.
     origin = SOLID if config.shares_stages else material
     rng = np.random.default_rng([config.seed, zlib.crc32(os.fsencode(origin)), index])
-    printed, baseline = material == PRINT and config.shares_stages, 1.0
+    printed = material == PRINT and config.shares_stages
     if config.look_alikes:
         lit, disparity, mean_colour = look_alikes.arrange(rng, material, config.size)
         central = radiance(lit, np.zeros(2, np.float32))
@@ -97,12 +97,14 @@ def render_scene(
         sensor, disparity = _meter(rng, central), _focus(rng, stage.surface.height)
         if config.twins and config.vary_camera:
             relief = 0 * disparity if printed else disparity - np.median(disparity[PICTURE])
-            sensor, disparity, baseline = _any_camera(rng, sensor, relief)
+            sensor, disparity = _any_camera(rng, sensor, relief)
         elif printed:
             disparity = _print_plane(rng, disparity)
     views = [
         photograph(
-            radiance(lit, baseline * position) if position.any() and not printed else central,
+            radiance(lit, sensor.baseline * position)
+            if position.any() and not printed
+            else central,
             disparity,
             position,
             sensor,
@@ -150,8 +152,8 @@ def _focus(rng: Generator, height: Field) -> Field:
     return (_LIMIT * np.tanh(linear / _LIMIT)).astype(np.float32)
 
 
-def _any_camera(rng: Generator, sensor: Sensor, relief: Field) -> tuple[Sensor, Field, float]:
-    """A sensor with another focus and noise, the disparity that it sees, and its baseline.
+def _any_camera(rng: Generator, sensor: Sensor, relief: Field) -> tuple[Sensor, Field]:
+    """A sensor with another focus, baseline, noise and compression, and the disparity it sees.
 
     The slant and a decoder's smooth error are the same for a thing and for its print.
     """
@@ -159,8 +161,13 @@ def _any_camera(rng: Generator, sensor: Sensor, relief: Field) -> tuple[Sensor, 
     slant_x, slant_y = rng.uniform(-0.3, 0.3, 2) / len(relief)
     error = rng.uniform(0, 0.04) * noise(rng, len(relief), 20)
     disparity = np.clip(baseline * relief + slant_x * x + slant_y * y + error, -_LIMIT, _LIMIT)
-    sensor = sensor._replace(noise=sensor.noise * rng.uniform(0.2, 1), focus=rng.uniform(-0.6, 0.6))
-    return sensor, disparity.astype(np.float32), baseline
+    sensor = sensor._replace(
+        noise=sensor.noise * rng.uniform(0.2, 1),
+        focus=rng.uniform(-0.6, 0.6),
+        baseline=baseline,
+        jpeg_quality=int(rng.choice([0, 85, 90, 95])),
+    )
+    return sensor, disparity.astype(np.float32)
 
 
 def _print_plane(rng: Generator, solid: Field) -> Field:
