@@ -7,6 +7,7 @@ from typing import Any
 
 from fcm_jax import cache
 from fcm_jax.data.duplicates import KnownScenes
+from fcm_jax.data.sampling.augmentation import MOST_REFOCUS
 from fcm_jax.data.scenes import Scene, Source
 from fcm_jax.data.splits import read_stored_split
 from fcm_jax.errors import InputError
@@ -56,6 +57,8 @@ class TrainedRun(TrainedModel):
         self._precision = precision
         config, self.stored, self._store, self._detail = stored.config, stored, store, detail
         self.classes, self.disparity = config.classes, config.data.disparity
+        if self.disparity and config.recipe.vary_camera and config.model.views > 1:
+            self.disparity = (self.disparity[0] - MOST_REFOCUS, self.disparity[1] + MOST_REFOCUS)
         self.views, self.whole_grid = config.model.views, config.model.whole_grid
         self.views_are_optional = config.model.angular_stream is not None
         self.module = build_model(config.model, len(output_names(config.model, config.classes)))

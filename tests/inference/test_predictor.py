@@ -80,7 +80,7 @@ def test_a_larger_grid_is_cropped_from_the_middle(predictor):
 
 
 def test_disparity_far_from_training_is_noted(predictor):
-    assert predictor.model.disparity == pytest.approx((1, 1), abs=0.2)
+    assert predictor.model.disparity == pytest.approx((1 - 1.2, 1 + 1.2), abs=0.2)  # refocused
     scenes = (toys.plain_scene("Metal", size=(120, 120), disparity=d) for d in (1, 5))
     near, far = map(predictor.predict, scenes)
     assert not near.notes

@@ -1,11 +1,13 @@
 import json
 import shutil
+import zipfile
 from pathlib import Path
 
 import pytest
 
 from fcm_jax import InputError
-from fcm_jax.runs.config import FORMAT_VERSION
+from fcm_jax.data.synthetic import _recipe
+from fcm_jax.runs.config import FORMAT_VERSION, RunConfig
 from fcm_jax.runs.folder import RunFolder
 from fcm_jax.runs.stored import read_model
 from tests.toys import fcm, log_lines, read_json
@@ -35,6 +37,14 @@ def test_a_run_of_each_format_scores_the_same_and_resumes(tmp_path, version):
     assert fcm("train", "--workdir", run, "--data", data, *options, "--steps", 51) == 0
     assert log_lines(run)[:-1] == before
     assert log_lines(run)[-1]["loss"] < before[0]["loss"]
+
+
+def test_a_run_from_before_format_5_keeps_its_twins_and_its_augmentation():
+    with zipfile.ZipFile(Path(__file__).with_name("format_4.zip")) as archive:
+        text = archive.read("run/config.json").decode()
+    config = RunConfig.from_json(text.replace('"twins": false', '"twins": true'))
+    assert not config.recipe.vary_camera
+    assert _recipe(config.data.synthesis) == "4dccbc0933414273f226802b291027f1"  # as in 0.4.0
 
 
 def test_a_newer_format_is_refused(run):

@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, UInt8, UInt32
 from fcm_jax.lightfield.geometry import view_positions
 from fcm_jax.synthesis.camera import normal_noise
 
-_MOST_REFOCUS = 1.2  # pixels per view
+MOST_REFOCUS = 1.2  # pixels per view
 _MOST_BLUR = 0.4  # the share of a view that is blurred by a pixel
 _MOST_GAIN = 0.05
 _MOST_NOISE = 1.5  # grey levels
@@ -27,7 +27,7 @@ def vary_cameras(
 def _vary_camera(views: UInt8[Array, "views S S 3"], seed: Array, n: int) -> Array:
     offsets = view_positions(n, len(views) == n * n) - n // 2
     draws = jax.random.uniform(jax.random.key(seed), (2 + 3 * len(views),))
-    focus, strength = _MOST_REFOCUS * (2 * draws[0] - 1), draws[1]
+    focus, strength = MOST_REFOCUS * (2 * draws[0] - 1), draws[1]
     blur, gain, noise = draws[2:].reshape(3, -1, 1, 1)
     down, across = (
         _resampling(views.shape[1], focus * offset, strength * _MOST_BLUR * blur)
