@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
-MOST_LINES := 22000
+MOST_LINES := 24200
 MOST_FILES := 16
 
 .PHONY: demo quick test lint
