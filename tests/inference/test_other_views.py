@@ -22,6 +22,7 @@ class KnowsTheDisc:
     views: int = 1
     classes = ("Disc",)
     whole_grid, disparity, notes = False, None, ()
+    views_are_optional = False
 
     def cells(self, views):
         self.read = views

@@ -18,7 +18,7 @@ def run(toy_run, tmp_path):
     return shutil.copytree(toy_run, tmp_path / "run")
 
 
-@pytest.mark.parametrize("version", [1, 2, 3, 4])
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_a_run_of_each_format_scores_the_same_and_resumes(tmp_path, version):
     """The archive holds toy scenes and a run on them, with weights rounded to keep it small.
 
