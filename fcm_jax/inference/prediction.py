@@ -129,7 +129,7 @@ class Prediction:
 
     @property
     def material(self) -> str:
-        """The main subject's material, or "other" if no material has a twentieth of the weight."""
+        """The main subject's material, or "other" if there is next to no material."""
         return main_subject(self.labels, self.classes, self.opaque)
 
     @functools.cached_property
@@ -220,9 +220,10 @@ def main_subject(
     weights = centre_weights(*labels[sample].shape)
     if opaque is not None and opaque[sample].any():
         weights *= opaque[sample]
-    totals = np.bincount(labels[sample].ravel(), weights.ravel() / weights.sum())
-    names = (OTHER_NAME, *classes)
-    return main_material({names[label]: totals[label] for label in np.argsort(-totals)})
+    counted, names = weights > 0, (OTHER_NAME, *classes)
+    central = np.bincount(labels[sample][counted], weights[counted]) / weights.sum()
+    areas = np.bincount(labels[sample][counted]) / counted.sum()
+    return main_material({names[k]: max(central[k], areas[k]) for k in np.argsort(-central)})
 
 
 def main_material(shares: dict[str, float]) -> str:
