@@ -79,11 +79,10 @@ def export(options: ExportOptions) -> str:
         kept = np.mean(found.argmax(-1) == cells.probabilities.argmax(-1))
         agrees, agreement = kept >= LEAST_KEPT, f"{kept:.1%} of the cells keep their label"
     else:
-        difference = np.abs(found - cells.probabilities).max()
-        agrees, agreement = (
-            difference <= TOLERANCE,
-            f"probabilities are off by {difference:.1e} at most",
-        )
+        errors = np.abs(found - cells.probabilities).max(-1)
+        # Two runtimes may round a few aligned pixels differently, which moves the cells there.
+        agrees = (errors.mean() if model.aligns else errors.max()) <= TOLERANCE
+        agreement = f"probabilities are off by {errors.max():.1e} at most"
     if not agrees:
         raise InputError(
             f"in {file_format.runtime}, {agreement}, which fails the check. {out} was not written."

@@ -30,6 +30,8 @@ class TrainedModel(ForwardPass):
     views: int = 1
     """Views per side that it reads."""
     views_are_optional: bool = False
+    aligns: bool = False
+    """Whether it aligns the views, which rounds them to 8 bits inside the network."""
     whole_grid: bool = False
     disparity: tuple[float, float] | None = None
     """The range that it was trained on, in pixels per view."""
@@ -61,6 +63,7 @@ class TrainedRun(TrainedModel):
             self.disparity = (self.disparity[0] - MOST_REFOCUS, self.disparity[1] + MOST_REFOCUS)
         self.views, self.whole_grid = config.model.views, config.model.whole_grid
         self.views_are_optional = config.model.angular_stream is not None
+        self.aligns = config.model.aligns or self.views_are_optional
         self.module = build_model(config.model, len(output_names(config.model, config.classes)))
         self.params = stored.params
         self.about = {

@@ -41,7 +41,10 @@ def test_a_wheel_works_outside_the_checkout(toy_run, tmp_path):
     run(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, ROOT)
     [wheel] = tmp_path.glob("*.whl")
     run(sys.executable, "-m", "zipfile", "--extract", wheel, tmp_path / "site")
-    assert (tmp_path / "site/fcm_jax/runs/weights/head.safetensors").stat().st_size < 5e6
+    for name in ("shipped", "shipped-small", "angular"):
+        assert (
+            tmp_path / f"site/fcm_jax/runs/weights/{name}/head.safetensors"
+        ).stat().st_size < 5e6
     assert not (tmp_path / "site/datasets").exists()
 
     # Without `site`, the editable install of the checkout is out of sight.

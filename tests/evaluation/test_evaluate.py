@@ -93,14 +93,17 @@ def test_names_stay_text_and_an_empty_split_names_the_remedy(tmp_path, capsys):
 
 
 def test_other_views_earn_what_the_centre_cannot_show(tmp_path):
-    """Two classes of one colour, which differ only in whether the views move."""
+    """Two classes of one colour, which differ only in whether the views move.
+
+    That is their focus, which the default encoder is built to ignore.
+    """
     for index in range(24):
         path = tmp_path / "data" / ("Flat", "Moving")[index % 2] / f"{index}.npy"
         path.parent.mkdir(parents=True, exist_ok=True)
         scene = toys.plain_scene("Wood", index, disparity=2 * (index % 2))
         np.save(path, scene)
     options = ["--data", tmp_path / "data", "--steps", 450, "--learning-rate", 0.002, *toys.TINY]
-    assert fcm("train", "--workdir", tmp_path / "run", *options) == 0
+    assert fcm("train", "--workdir", tmp_path / "run", "--encoder", "differences", *options) == 0
     assert scores(tmp_path, tmp_path / "run")["accuracy"] > 0.85
     assert scores(tmp_path, tmp_path / "run", "--center-only")["accuracy"] < 0.65
 

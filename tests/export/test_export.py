@@ -53,9 +53,10 @@ def assert_same(file, light_field, **source):
     found = session.run(None, {given.name: views if model.views == 1 else views[None]})[0]
     assert found.shape == (1, *cells.probabilities.shape[:2], len(model.classes) + 1)
     np.testing.assert_allclose(found.sum(-1), 1, atol=1e-4)
-    np.testing.assert_allclose(
-        found[0, ..., -cells.probabilities.shape[-1] :], cells.probabilities, atol=1e-3
-    )
+    errors = np.abs(found[0, ..., -cells.probabilities.shape[-1] :] - cells.probabilities).max(-1)
+    # Aligned views are rounded to 8 bits, and a few pixels round the other way in ONNX Runtime.
+    assert errors.max() <= (1e-2 if model.aligns else 1e-3)
+    assert errors.mean() <= 1e-3
     about = session.get_modelmeta().custom_metadata_map
     assert json.loads(about["labels"]) == ["other", *model.classes]
 

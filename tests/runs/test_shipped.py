@@ -86,7 +86,7 @@ def test_it_is_continued_on_light_fields(tmp_path):
     data, run = toys.write_scenes(tmp_path / "data", 1, size=(40, 58)), tmp_path / "run"
     command = ["train", "--workdir", run, "--init-from", "shipped", "--task", "segment"]
     command += ["--data", data, "--patch-size", 16, "--layers", 2, "--batch-size", 1, "--views", 3]
-    assert fcm(*command, "--steps", 1) == 0
+    assert fcm(*command, "--encoder", "differences", "--steps", 1) == 0
     start, continued = read_model("shipped"), read_model(run)
     assert (continued.config.model.views, continued.config.parent.path) == (3, "shipped")
     assert set(continued.config.parent.seen) == fcm_jax.load().seen.stored
