@@ -17,7 +17,7 @@ def test_points_carry_their_pixels_label_and_rare_classes_are_drawn_more_often(t
     mask = np.ones(SIZE, np.uint8)
     mask[:2, :10], mask[20:] = 2, 255
     data = open_scenes(dataset(tmp_path, [mask], "1,Cork\n2,Moss"))
-    for training, ratio in ((False, 20 / 1100), (True, (20 / 1100) ** 0.5)):
+    for training, ratio in ((False, 20 / 1100), (True, (20 / 1100) ** 0.75)):
         _, y, x, label = draw_points(data, [0], training).grid.T
         np.testing.assert_array_equal(label, mask[y, x])
         assert (label == 2).sum() / (label == 1).sum() == pytest.approx(ratio, rel=0.02)
@@ -29,4 +29,5 @@ def test_a_large_source_does_not_drown_a_small_one(tmp_path):
     data = open_scenes([large, small])
     labels = draw_points(data, range(13), True).grid[:, 3]
     assert data.classes[:2] == ("Cork", "Moss")
-    assert (labels <= 2).mean() == pytest.approx(0.5, abs=0.01)
+    # Sources and then classes are each weighed by the power 3/4, so 1 scene in 13 gives a fifth.
+    assert (labels <= 2).mean() == pytest.approx(1 / (1 + 12 ** (0.75 * 0.75)), abs=0.01)
