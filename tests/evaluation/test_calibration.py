@@ -48,6 +48,7 @@ def test_calibration_error_is_the_gap_between_confidence_and_accuracy(
     right, confidence = [], []
     for index, scene in enumerate(data.scenes):
         found = predictor.predict(toy_data / f"image/{scene.name}.npy")
+        found = dataclasses.replace(found, alignment=None)  # eval's edges do not follow depth
         right += list((found.labels == data.labels(index)).ravel())
         confidence += list(found.confidence_map.ravel().astype(float))
 

@@ -11,6 +11,7 @@ from tests.lightfield.captures import as_mosaic, capture, save
 def test_a_model_of_several_views_refuses_a_snaking_mosaic(tmp_path, views):
     field = capture((5, 5), (64, 64))
     field[1::2] = field[1::2, ::-1]
-    predictor = Predictor(SimpleNamespace(views=views, whole_grid=False, notes=()))
+    model = SimpleNamespace(views=views, views_are_optional=False, whole_grid=False, notes=())
+    predictor = Predictor(model)
     with pytest.raises(InputError, match=r"a\.png: .*snaking order"):
         predictor.predict(save(tmp_path / "a.png", as_mosaic(field)))
