@@ -51,7 +51,8 @@ def this_project(scratch: Path) -> Work:
     from fcm_jax.training.resolve import plan_run
     from fcm_jax.training.steps import Learner
 
-    plan = plan_run(TrainOptions(scratch / "run", (str(write_scenes(scratch / "scenes", 12)),)))
+    data = (str(write_scenes(scratch / "scenes", 12)),)
+    plan = plan_run(TrainOptions(scratch / "run", data, preset="paper"))  # the peers' network
     model = build_model(plan.config.model, 12)
     params = jax.jit(model.init)(jax.random.key(0), noise_batch()[0][:1])["params"]
     learner = Learner(model, plan.config.recipe, params)
