@@ -13,7 +13,8 @@ from fcm_jax.data.decoding import Origin, SceneInfo, views_entry
 from fcm_jax.data.duplicates import list_copies
 from fcm_jax.data.findings import Findings
 from fcm_jax.data.folders.decoders import folder_origins
-from fcm_jax.data.folders.listing import SceneEntry, list_folder
+from fcm_jax.data.folders.entries import SceneEntry
+from fcm_jax.data.folders.listing import list_folder
 from fcm_jax.data.labels import labelling
 from fcm_jax.data.labels.labelling import labels_entry
 from fcm_jax.data.mixing import mix

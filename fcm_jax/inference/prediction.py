@@ -19,9 +19,8 @@ from fcm_jax.lightfield.types import OTHER, OTHER_NAME, LabelMap, Picture
 
 _MIN_MATERIAL_SHARE = 0.05
 _SUBJECT_SPREAD = 0.25  # a standard deviation, as a share of the side
-_CONTENDER = (
-    0.5  # of the leader's probability, which a class must reach in some cell to win a pixel
-)
+# The share of the leader's probability that a class must reach in some cell to win a pixel.
+_CONTENDER = 0.5
 
 
 @dataclasses.dataclass(frozen=True)
